@@ -1,0 +1,3 @@
+from kubekin._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,63 @@
+"""Dispatch to one command's module, so that each pays only for its own imports.
+
+A command is a module here with `main(parser, argv) -> int`: it adds its flags to the parser,
+parses `argv` and returns the exit code. A `KubekinError` becomes one line and exit code 2.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from kubekin._errors import KubekinError
+
+COMMANDS = {
+    "demo": "narrate a reference operator on the embedded control plane",
+    "run": "run an operator on the current kubeconfig, or in a Pod",
+    "cluster": "start or stop the embedded control plane",
+    "crds": "print the CRDs that an operator defines",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise KubekinError(f"{message}; see '{self.prog} --help'")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        if not arguments or arguments[0] not in COMMANDS:
+            return _without_command(arguments)
+        name = arguments[0]
+        parser = Parser(prog=f"kubekin {name}", description=COMMANDS[name], allow_abbrev=False)
+        code: int = importlib.import_module(f"kubekin._cli.{name}").main(parser, arguments[1:])
+    except KubekinError as error:
+        print(f"kubekin: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code
+
+
+def _without_command(arguments: list[str]) -> int:
+    parser = Parser(
+        prog="kubekin", description="Kubernetes operators as plain functions over related objects."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if parser.parse_args(arguments).version:
+        from importlib.metadata import version
+
+        print(f"kubekin {version('kubekin')}")
+    else:
+        parser.print_help()
+    return 0

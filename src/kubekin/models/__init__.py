@@ -1,0 +1,1 @@
+"""Typed models of the built-in kinds, one module for each API group and version."""

@@ -1,0 +1,1 @@
+"""Reference operators, written on the public API alone."""

@@ -1,0 +1,1 @@
+"""The way to an API server: credentials, discovery, requests and watch streams."""

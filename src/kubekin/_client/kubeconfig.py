@@ -64,7 +64,7 @@ class Section:
         path, data = self.path(name), self.get(f"{name}-data", str)
         if path and data:
             raise self.error(f"{name} and {name}-data are both set; remove one")
-        if path and not (path.is_file() and os.access(path, os.R_OK)):
+        if path and not (os.path.isfile(path) and os.access(path, os.R_OK)):
             # PEM or base64 pasted into the wrong field must not be shown.
             shown = f" {path}" if len(self.get(name, str)) < 160 else ""
             raise self.error(f"{name}{shown} is not a readable file; correct the path")
@@ -98,7 +98,7 @@ def _read(file: Path) -> Section:
         raise KubekinError(
             f"cannot read the kubeconfig {file}: {error.strerror}; check --kubeconfig or KUBECONFIG"
         ) from None
-    document = next(iter(load_documents(data, str(file))), {})
+    document: Any = next(iter(load_documents(data, str(file))), {})
     if not isinstance(document, dict) or document.get("kind") not in (None, "", "Config"):
         raise KubekinError(f"{file} is not a kubeconfig; check --kubeconfig or KUBECONFIG")
     return Section(file, "", document)

@@ -258,6 +258,8 @@ def _copy(value: Any) -> Any:
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> _Fault:
     line = error.problem_mark.line if error.problem_mark else 0
     problem = error.problem or "cannot be parsed"
+    if "nesting depth" in problem:  # libyaml scans ahead, and may meet its own limit first
+        return _Fault(line, _TOO_DEEP)
     if _PARSER is yaml.BaseLoader:
         # Unlike libyaml, the Python parser quotes what it found.
         problem = re.sub(r""",? (but )?(found|got) .*| ['"].*['"]""", "", problem)

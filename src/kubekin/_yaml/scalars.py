@@ -24,6 +24,7 @@ _WORDS = {
 _INTEGER = re.compile(
     r"[-+]?(?:0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]+)|0|[1-9][0-9]{0,19})"
 )
+_SIGN_INSIDE = re.compile(r"0b[-+][01]+")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _FRACTION = re.compile(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
 
@@ -37,6 +38,8 @@ def resolve(text: str) -> Scalar:
     if text[0] == "." and not _FRACTION.fullmatch(text):
         return text
     digits = text.replace("_", "")
+    if _SIGN_INSIDE.fullmatch(digits):
+        digits = f"{digits[2]}0b{digits[3:]}"
     if match := _INTEGER.fullmatch(digits):
         whole = int(digits, 8 if match["octal"] else 0)
         if -(2**63) <= whole < 2 ** (63 if digits[0] == "+" else 64):

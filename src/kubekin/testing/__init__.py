@@ -1,1 +1,21 @@
 """Tools for testing operators."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kubekin._controlplane import Cluster, ControlPlane
+
+__all__ = ["Cluster", "ControlPlane"]
+
+# pytest imports this package in every project that has kubekin installed, so it loads nothing.
+_HOMES = {
+    "Cluster": "kubekin._controlplane",
+    "ControlPlane": "kubekin._controlplane",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,1 +1,36 @@
-"""The pytest plugin."""
+"""The pytest plugin. Importing it starts nothing, and loads nothing heavy."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from kubekin._controlplane import Cluster, ControlPlane
+
+
+@pytest.fixture(scope="session")
+def control_plane() -> Iterator["ControlPlane"]:
+    """One embedded control plane, shared by all tests of this process."""
+    from kubekin._controlplane import ControlPlane
+
+    with ControlPlane(audit=True) as plane:
+        yield plane
+
+
+@pytest.fixture
+def cluster(control_plane: "ControlPlane") -> Iterator["Cluster"]:
+    """An admin client whose default namespace is fresh. Its namespaces go with the test."""
+    from kubekin._controlplane import Cluster
+    from kubekin._controlplane.sweep import sweep
+
+    admin = Cluster(control_plane)
+    admin.namespace = admin.new_namespace()
+    yield admin
+    sweep(admin)
+
+
+@pytest.fixture
+def namespace(cluster: "Cluster") -> str:
+    """The name of this test's namespace."""
+    return cluster.namespace

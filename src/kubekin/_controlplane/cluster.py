@@ -1,0 +1,328 @@
+"""A blocking admin client for tests and demos.
+
+It shares no code with the operator's client, so that each is a check on the other.
+"""
+
+import builtins
+import secrets
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar, overload
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from kubekin._controlplane import crds as definitions
+from kubekin._controlplane import waiting
+from kubekin._controlplane.accounts import Account
+from kubekin._controlplane.audit import AuditLog, Write
+from kubekin._controlplane.connection import Connection
+from kubekin._controlplane.plane import ControlPlane
+from kubekin._errors import ApiError, KindNotServedError, KubekinError
+from kubekin._model.kinds import Json, Kind, Model, Resource, kind_of
+from kubekin._model.wire import from_wire, to_wire
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Resource)
+Object = TypeVar("Object", bound=Resource | Json)
+
+APPLY = "application/apply-patch+yaml"
+MERGE = "application/merge-patch+json"
+
+_BUSY_PATIENCE = 20.0
+
+
+class Cluster:
+    """The admin's view of a running `ControlPlane`. Safe to share between threads.
+
+    A kind is a model class, which gives models, or a `Kind`, which gives whole dicts as the
+    server sent them. `namespace` is the default for every call. A refusal raises `ApiError`.
+    """
+
+    def __init__(self, plane: ControlPlane, *, namespace: str = "default") -> None:
+        plane._require_running()
+        self.namespace = namespace
+        self.kubeconfig = plane.kubeconfig
+        self._plane = plane
+        self._connection = Connection(plane._access)
+        weakref.finalize(self, self._connection.close)
+        self._audit = AuditLog(plane._files.logs / "audit.log") if plane._audit else None
+        self._served: dict[Kind, tuple[str, bool]] = {}
+        self._namespaces: builtins.list[str] = []
+
+    def apply(self, obj: Object, *, manager: str = "test", force: bool = True) -> Object:
+        """Server-side apply a model or dict, and return what the server made of it."""
+        kind, body = _manifest(obj)
+        return self._like(obj, self._apply(kind, body, "", manager, force))
+
+    def apply_status(self, obj: Object, *, manager: str = "test", force: bool = True) -> Object:
+        """Server-side apply the object's status."""
+        kind, body = _manifest(obj)
+        body["metadata"].pop("managedFields", None)
+        return self._like(obj, self._apply(kind, body, "/status", manager, force))
+
+    def create(self, obj: Object, *, manager: str = "test") -> Object:
+        """POST a model or dict."""
+        kind, body = _manifest(obj)
+        path = self._path(kind, body["metadata"].get("namespace"))
+        return self._like(obj, self.request("POST", path, body, params={"fieldManager": manager}))
+
+    @overload
+    def get(self, kind: type[R], name: str, *, namespace: str | None = None) -> R | None: ...
+    @overload
+    def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json | None: ...
+    def get(self, kind: Model, name: str, *, namespace: str | None = None) -> Any:
+        """The object, or `None`."""
+        try:
+            return _read(kind, self.request("GET", self._path(kind, namespace, name)))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    @overload
+    def list(
+        self,
+        kind: type[R],
+        *,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | str | None = None,
+    ) -> builtins.list[R]: ...
+    @overload
+    def list(
+        self,
+        kind: Kind,
+        *,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | str | None = None,
+    ) -> builtins.list[Json]: ...
+    def list(
+        self,
+        kind: Model,
+        *,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | str | None = None,
+    ) -> builtins.list[Any]:
+        """The objects in a namespace, or in all with `"*"`. `labels` is a dict or a selector."""
+        if isinstance(labels, Mapping):
+            labels = ",".join(f"{key}={value}" for key, value in labels.items())
+        params = {"labelSelector": labels} if labels else {}
+        items = self.request("GET", self._path(kind, namespace), params=params)["items"]
+        # The items of a built-in kind's list do not say what they are.
+        named = {"apiVersion": kind_of(kind).api_version, "kind": kind_of(kind).kind}
+        return [_read(kind, named | item) for item in items or ()]
+
+    @overload
+    def patch(
+        self,
+        kind: type[R],
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> R: ...
+    @overload
+    def patch(
+        self,
+        kind: Kind,
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> Json: ...
+    def patch(
+        self,
+        kind: Model,
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> Any:
+        """Merge-patch an object. `None` removes a field."""
+        path = self._path(kind, namespace, name)
+        return _read(kind, self.request("PATCH", path, patch, params={"fieldManager": manager}))
+
+    @overload
+    def patch_status(
+        self,
+        kind: type[R],
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> R: ...
+    @overload
+    def patch_status(
+        self,
+        kind: Kind,
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> Json: ...
+    def patch_status(
+        self,
+        kind: Model,
+        name: str,
+        patch: Json,
+        *,
+        namespace: str | None = None,
+        manager: str = "test",
+    ) -> Any:
+        """Merge-patch the status. A patch without a `status` key is put under one."""
+        path = self._path(kind, namespace, name) + "/status"
+        body = patch if "status" in patch else {"status": patch}
+        return _read(kind, self.request("PATCH", path, body, params={"fieldManager": manager}))
+
+    def delete(
+        self,
+        kind: Model,
+        name: str,
+        *,
+        namespace: str | None = None,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+    ) -> None:
+        """Ask for deletion, without waiting for finalizers. An absent object is fine."""
+        path = self._path(kind, namespace, name)
+        try:
+            self.request("DELETE", path, {"propagationPolicy": propagation})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Any request. Returns the answer as JSON, or else as text, and retries a 429.
+
+        A body is sent as JSON (for `PATCH`, as a merge patch) unless it is `bytes`.
+        """
+        if params:
+            path += ("&" if "?" in path else "?") + urlencode(params)
+        sent = {}
+        if body is not None:
+            sent["Content-Type"] = content_type or (
+                MERGE if method == "PATCH" else "application/json"
+            )
+            body = body if isinstance(body, bytes) else msgspec.json.encode(_plain(body))
+        deadline = time.monotonic() + _BUSY_PATIENCE
+        while True:
+            response = self._connection.send(method, path, body, sent | dict(headers or {}))
+            if response.status != 429 or time.monotonic() > deadline:
+                response.raise_for_status()
+                return response.value()
+            time.sleep(0.1)
+
+    def install_crds(self, *crds: Json) -> None:
+        """Apply CRDs, and return once discovery and `/openapi/v3` serve them."""
+        new = definitions.install(self, crds)
+        self._served = {}
+        if new:
+            self._plane._rediscover()
+
+    def new_namespace(self, prefix: str = "test") -> str:
+        """Create a namespace with a fresh name, and return the name."""
+        name = f"{prefix}-{secrets.token_hex(4)}"
+        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        self._namespaces.append(name)
+        return name
+
+    def wait(self, check: Callable[[], T | None], *, timeout: float = 30) -> T:
+        """Poll until `check()` is truthy, and return its value. Raises `TimeoutError`.
+
+        `AttributeError`, `LookupError`, `TypeError` and `AssertionError` count as "not yet", so
+        that `lambda: cluster.get(Site, "a").status.address` needs no guards.
+        """
+        __tracebackhide__ = True
+        return waiting.wait(check, timeout=timeout)
+
+    def events(
+        self, name: str | None = None, *, namespace: str | None = None
+    ) -> builtins.list[Json]:
+        """The core Events in a namespace, or only those about the objects of that name."""
+        events = self.list(Kind("v1", "Event"), namespace=namespace)
+        return [each for each in events if name in (None, each["involvedObject"].get("name"))]
+
+    def kubeconfig_for(self, rules: Sequence[Json]) -> Account:
+        """A fresh ServiceAccount that may do only this, with `.kubeconfig` and `.grant(rules)`."""
+        account = Account(self, self._plane._access, self._plane._files.credentials)
+        account.grant(rules)
+        return account
+
+    def writes(self) -> builtins.list[Write]:
+        """What kubekin operators asked to change since this was made, refusals included."""
+        if self._audit is None:
+            raise KubekinError("writes() needs the audit log: use ControlPlane(audit=True)")
+        entries = self._audit.entries()
+        return [each.as_write() for each in entries if each.user_agent.startswith("kubekin/")]
+
+    def _apply(self, kind: Kind, body: Json, subresource: str, manager: str, force: bool) -> Any:
+        metadata = body["metadata"]
+        path = self._path(kind, metadata.get("namespace"), metadata.get("name", "")) + subresource
+        params = {"fieldManager": manager, "force": str(force).lower()}
+        return self.request("PATCH", path, body, params=params, content_type=APPLY)
+
+    @staticmethod
+    def _like(obj: Object, answer: Json) -> Object:
+        result: Object = _read(type(obj), answer) if isinstance(obj, Resource) else answer  # type: ignore[assignment]
+        return result
+
+    def _path(self, model: Model, namespace: str | None, name: str | None = None) -> str:
+        kind = kind_of(model)
+        if name == "":
+            raise KubekinError(f"this {kind.kind} needs a name")
+        path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
+        plural, namespaced = self._served.get(kind) or self._discover(kind, path)
+        if namespaced and (namespace != "*" or name is not None):
+            path += f"/namespaces/{quote(namespace or self.namespace, safe='')}"
+        return f"{path}/{plural}" + ("" if name is None else f"/{quote(name, safe='')}")
+
+    def _discover(self, kind: Kind, path: str) -> tuple[str, bool]:
+        try:
+            resources = self.request("GET", path)["resources"]
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            resources = []
+        for each in resources:
+            if each["kind"] == kind.kind and "/" not in each["name"]:
+                served = self._served[kind] = (each["name"], each["namespaced"])
+                return served
+        raise KindNotServedError(f"the server has no {kind}: install its CRD first")
+
+
+def _read(kind: Model, value: Json) -> Any:
+    return value if isinstance(kind, Kind) else from_wire(msgspec.json.encode(value), kind)
+
+
+def _manifest(obj: Resource | Json) -> tuple[Kind, Json]:
+    body: Json = _plain(obj)
+    if not (isinstance(body, dict) and body.get("apiVersion") and body.get("kind")):
+        raise KubekinError("an object must be a model, or a dict with apiVersion and kind")
+    body["metadata"] = body.get("metadata") or {}
+    return Kind(body["apiVersion"], body["kind"]), body
+
+
+def _plain(value: Any) -> Any:
+    """A copy with models in their wire form. A dict keeps its `None`s, which patches need."""
+    if isinstance(value, Resource):
+        kind = kind_of(type(value))
+        return {"apiVersion": kind.api_version, "kind": kind.kind} | to_wire(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return to_wire(value)

@@ -1,5 +1,7 @@
 """The command lines of the three servers."""
 
+import os
+
 from kubekin._controlplane.workspace import Workspace
 
 # What deletion needs, and what fills in the built-in roles `view`, `edit` and `admin`.
@@ -14,6 +16,18 @@ CONTROLLERS = (
 
 def loopback(port: int) -> str:
     return f"https://127.0.0.1:{port}"
+
+
+def environment() -> dict[str, str]:
+    """Ours, without what would configure etcd or point at another cluster."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("ETCD_", "KUBERNETES_", "KUBECONFIG"))
+    }
+    # etcd 3.4 cannot be asked for progress, so a watch without a version would time out on a quiet
+    # kind. Later releases drop this option; as a variable it is then ignored, not refused.
+    return kept | {"ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "500ms"}
 
 
 def etcd(files: Workspace, client_port: int, peer_port: int) -> list[str]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from kubekin._controlplane import flags
 from kubekin._errors import KubekinError
 
 # How Go's flag packages, cobra, klog, and etcd's two loggers mark a fatal error.
@@ -23,12 +24,6 @@ class Program:
     def __init__(self, command: Sequence[str | Path], log: Path, group: int) -> None:
         self.name = Path(command[0]).name
         self._log = log
-        # etcd reads its flags from ETCD_* too, and refuses to be told twice.
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("ETCD_", "KUBERNETES_", "KUBECONFIG"))
-        }
         with log.open("ab") as output:
             self._log_start = output.tell()
             try:
@@ -38,7 +33,7 @@ class Program:
                     stdout=output,
                     stderr=output,
                     cwd=log.parent,
-                    env=environment,
+                    env=flags.environment(),
                     process_group=group,
                 )
             except OSError as error:

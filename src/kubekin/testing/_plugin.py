@@ -7,6 +7,7 @@ import pytest
 
 if TYPE_CHECKING:
     from kubekin._controlplane import Cluster, ControlPlane
+    from kubekin.testing._relay import Relay
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +35,12 @@ def cluster(control_plane: "ControlPlane") -> Iterator["Cluster"]:
 def namespace(cluster: "Cluster") -> str:
     """The name of this test's namespace."""
     return cluster.namespace
+
+
+@pytest.fixture
+def relay(cluster: "Cluster") -> Iterator["Relay"]:
+    """A proxy that injects faults. Give the operator `relay.kubeconfig`."""
+    from kubekin.testing._relay import Relay
+
+    with Relay(cluster.kubeconfig) as running:
+        yield running

@@ -1,0 +1,241 @@
+"""A relay's server. Everything here runs on the relay's own event loop."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from kubekin._controlplane.kubeconfig import Access
+from kubekin._controlplane.traffic import (
+    Answer,
+    Cut,
+    ErrorEvent,
+    Hold,
+    Hook,
+    LoseResponse,
+    Request,
+    Rule,
+    Stall,
+    parse,
+)
+
+T = TypeVar("T")
+
+_PER_HOP = {"connection", "content-length", "expect", "host", "keep-alive", "transfer-encoding"}
+_UPSTREAM_FAILURES = (aiohttp.ClientError, OSError)
+
+
+@dataclass(eq=False)
+class _Stream:
+    request: Request
+    client: web.BaseRequest
+    stalls: list[Rule] = field(default_factory=list)
+    # Each entry is when it came, and events, or the end: None if clean, else the failure.
+    queue: asyncio.Queue[tuple[float, bytes | Exception | None]] = field(
+        default_factory=asyncio.Queue
+    )
+
+    def put(self, item: bytes | Exception | None) -> None:
+        self.queue.put_nowait((time.monotonic(), item))
+
+
+class Proxy:
+    def __init__(self, upstream: Access) -> None:
+        self.requests: list[Request] = []
+        self.streams: list[_Stream] = []
+        self.errors: list[BaseException] = []
+        self._upstream = upstream
+        self._rules: list[Rule] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def start(self, tls: ssl.SSLContext) -> int:
+        trust = ssl.create_default_context(cadata=self._upstream.ca.decode())
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=trust, limit=0),
+            timeout=aiohttp.ClientTimeout(total=None),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        )
+        self._server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._listener = await asyncio.get_running_loop().create_server(
+            self._server, "127.0.0.1", 0, ssl=tls
+        )
+        port: int = self._listener.sockets[0].getsockname()[1]
+        return port
+
+    async def stop(self) -> None:
+        """What is still held never reaches the server."""
+        self._listener.close()
+        for connection in self._server.connections:
+            if connection.transport is not None:
+                connection.transport.abort()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._session.close()
+
+    def connections(self) -> int:
+        return sum(each.transport is not None for each in self._server.connections)
+
+    def add(self, rule: Rule) -> None:
+        fault = rule._fault
+        if not isinstance(fault, Cut) or fault.refuse:
+            self._rules.append(rule)
+        if isinstance(fault, Stall | Cut | ErrorEvent):
+            for stream in [each for each in self.streams if self._takes(rule, each.request)]:
+                if isinstance(fault, Stall):
+                    stream.stalls.append(rule)
+                elif isinstance(fault, ErrorEvent):
+                    stream.put(fault.line)
+                    stream.put(None)
+                else:
+                    self.streams.remove(stream)
+                    _break(stream.client)
+
+    def release(self, rule: Rule) -> None:
+        rule._released.set()
+        if rule in self._rules:
+            self._rules.remove(rule)
+
+    def _takes(self, rule: Rule, request: Request) -> bool:
+        try:
+            return rule._take(request)
+        except Exception as error:  # The test's own `where`.
+            self.errors.append(error)
+            return False
+
+    def _all(self, request: Request, fault: type) -> list[Rule]:
+        rules = [rule for rule in self._rules if isinstance(rule._fault, fault)]
+        return [rule for rule in rules if self._takes(rule, request)]
+
+    def _first(self, request: Request, *faults: type) -> object:
+        rules = (rule for rule in self._rules if isinstance(rule._fault, faults))
+        return next((rule._fault for rule in rules if self._takes(rule, request)), None)
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _handle(self, client: web.BaseRequest) -> web.StreamResponse:
+        body = await client.content.read()
+        request = parse(client.method, client.path, client.query, body)
+        self.requests.append(request)
+        task = self._spawn(self._relay(client, request))
+        # As on a real network, a write that was sent may land after its sender has gone.
+        return await (asyncio.shield(task) if request.is_write else task)
+
+    async def _relay(self, client: web.BaseRequest, request: Request) -> web.StreamResponse:
+        for rule in self._all(request, Hold):
+            await rule._released.wait()
+        match self._first(request, Cut, Answer, ErrorEvent):
+            case Cut():
+                return _break(client)
+            case Answer(status, body, headers):
+                request.code = status
+                return web.Response(status=status, body=body, headers=headers)
+            case ErrorEvent(line):
+                request.code = 200
+                return web.Response(body=line, content_type="application/json")
+        try:
+            async with self._session.request(
+                client.method,
+                URL(self._upstream.url + client.rel_url.raw_path_qs, encoded=True),
+                headers=_end_to_end(client.headers),
+                data=request.body or None,
+                allow_redirects=False,
+            ) as answer:
+                request.code = answer.status
+                if request.verb == "watch" and answer.status == 200:
+                    return await self._stream(client, request, answer)
+                body = await answer.read()
+        except _UPSTREAM_FAILURES:
+            return _break(client)
+        if request.is_write and answer.status < 300:
+            await self._call_hooks(request)
+        if self._first(request, LoseResponse):
+            return _break(client)
+        await _lag(self._all(request, Stall), time.monotonic())
+        return web.Response(status=answer.status, body=body, headers=_end_to_end(answer.headers))
+
+    async def _call_hooks(self, request: Request) -> None:
+        for rule in self._all(request, Hook):
+            assert isinstance(rule._fault, Hook)
+            await asyncio.to_thread(self._call_hook, rule._fault, request)
+
+    def _call_hook(self, hook: Hook, request: Request) -> None:
+        try:
+            hook.function(request)
+        except BaseException as error:  # `pytest.fail` raises no Exception.
+            self.errors.append(error)
+
+    async def _stream(
+        self, client: web.BaseRequest, request: Request, answer: aiohttp.ClientResponse
+    ) -> web.StreamResponse:
+        # Rules made while the server was answering apply too.
+        ending = self._first(request, Cut, LoseResponse, ErrorEvent)
+        if isinstance(ending, ErrorEvent):
+            return web.Response(body=ending.line, content_type="application/json")
+        if ending:
+            return _break(client)
+        stream = _Stream(request, client, self._all(request, Stall))
+        self.streams.append(stream)
+        reader = self._spawn(_read_events(answer, stream))
+        try:
+            response = web.StreamResponse(headers=_end_to_end(answer.headers))
+            await response.prepare(client)
+            while True:
+                arrival, item = await stream.queue.get()
+                await _lag(stream.stalls, arrival)
+                if item is None:
+                    return response
+                if isinstance(item, Exception):
+                    return _break(client)
+                await response.write(item)
+        finally:
+            reader.cancel()
+            if stream in self.streams:
+                self.streams.remove(stream)
+
+
+async def _read_events(answer: aiohttp.ClientResponse, stream: _Stream) -> None:
+    """Queue whole lines only, so that an ERROR event can go between any two entries."""
+    is_json = answer.content_type == "application/json" and "Content-Encoding" not in answer.headers
+    rest = b""
+    try:
+        async for chunk in answer.content.iter_any():
+            rest += chunk
+            if end := (rest.rfind(b"\n") + 1 if is_json else len(rest)):
+                stream.put(rest[:end])
+                rest = rest[end:]
+        stream.put(None)
+    except _UPSTREAM_FAILURES as error:
+        stream.put(error)
+
+
+async def _lag(stalls: list[Rule], arrival: float) -> None:
+    for rule in stalls:  # The list may grow meanwhile.
+        assert isinstance(rule._fault, Stall)
+        seconds = rule._fault.seconds
+        remaining = None if seconds is None else arrival + seconds - time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(remaining):
+                await rule._released.wait()
+
+
+def _break(client: web.BaseRequest) -> web.Response:
+    if client.transport is not None:
+        client.transport.abort()
+    return web.Response()  # aiohttp wants one, but has nowhere to send it.
+
+
+def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _PER_HOP]

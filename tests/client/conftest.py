@@ -36,3 +36,8 @@ def no_ambient_cluster(monkeypatch, tmp_path):
 @pytest.fixture
 def config(control_plane):
     return load_config(str(control_plane.kubeconfig))
+
+
+@pytest.fixture
+def relayed(relay):
+    return load_config(str(relay.kubeconfig))

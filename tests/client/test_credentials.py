@@ -277,6 +277,8 @@ async def test_check_names_the_server_the_cause_and_the_mend(config):
                     await client.check()
     async with Client(replace(config, authority=None, insecure=True)) as client:
         await client.check()
+    with pytest.raises(KubekinError, match="is not a URL"):
+        await Client(replace(config, server="https://127.0.0.1:tcp")).__aenter__()
 
 
 async def test_proxy_url(config, server, tmp_path):

@@ -15,7 +15,7 @@ from yarl import URL
 from kubekin._client.credentials import Credentials, Identity
 from kubekin._client.refusals import Refusal, one_line, refusal, unreachable
 from kubekin._client.settings import ClusterConfig
-from kubekin._errors import UnreachableError
+from kubekin._errors import KubekinError, UnreachableError
 
 T = TypeVar("T")
 
@@ -42,7 +42,10 @@ class Transport:
         self, config: ClusterConfig, *, timeout: float, before_write: Callable[[], None]
     ) -> None:
         self._config = config
-        self._base = str(URL(config.server)).rstrip("/")
+        try:
+            self._base = str(URL(config.server)).rstrip("/")
+        except ValueError:
+            raise KubekinError(f"{config.server!r} is not a URL; correct the server") from None
         self._timeout = timeout
         self._credentials = Credentials(config)
         self._warned: set[str] = set()

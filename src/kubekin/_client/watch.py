@@ -86,6 +86,15 @@ async def follow(
     await _Follower(client, resource, sink, namespace, labels, fields, timeout).run()
 
 
+class _Backoff:
+    count = 0
+
+    def next_delay(self) -> float:
+        delay = min(FIRST_DELAY * 2.0 ** min(self.count, 20), MAX_DELAY)
+        self.count += 1
+        return delay * random.uniform(0.5, 1)
+
+
 class _Follower:
     def __init__(
         self,
@@ -108,30 +117,34 @@ class _Follower:
         self._version: str | None = None  # None: a list is due
         self._interrupted = False  # the store may have been restored since
         self._failing = False
-        self._setbacks = 0
+        self._setbacks = _Backoff()
+        self._relists = _Backoff()  # apart, so that the relist after a long outage is prompt
 
     async def run(self) -> None:
         while True:
-            told = 0.0
             try:
                 await self._catch_up()
-                if await self._watch():
-                    continue
+                pause = 0.0 if await self._watch() else self._setbacks.next_delay()
             except KubekinError as error:
-                status = error.status if isinstance(error, ApiError) else 0
-                if status == 404:
+                if isinstance(error, ApiError) and error.status == 404:
                     self._sink.failed(self._not_served())
                     return
-                if isinstance(error, Refusal):
-                    told = min(error.retry_after or 0, _MAX_TOLD_DELAY)
-                if _lost_place(error):
-                    self._version = None
-                else:
-                    self._interrupted |= status not in (401, 403, 429)
-                    self._fail(error)
-            delay = min(FIRST_DELAY * 2 ** min(self._setbacks, 20), MAX_DELAY)
-            self._setbacks += 1
-            await asyncio.sleep(told + delay * random.uniform(0.5, 1))
+                pause = self._start_over(error) if _lost_place(error) else self._retry(error)
+            await asyncio.sleep(pause)
+
+    def _start_over(self, error: KubekinError) -> float:
+        # Routine, unless one list after another expires before it is finished.
+        if self._version is None and self._relists.count >= _FRUITLESS_ROUNDS:
+            self._fail(error)
+        self._version = None
+        return self._relists.next_delay()
+
+    def _retry(self, error: KubekinError) -> float:
+        self._fail(error)
+        if not (isinstance(error, ApiError) and error.status in (401, 403, 429)):
+            self._interrupted = True
+        told = error.retry_after if isinstance(error, Refusal) else None
+        return min(told or 0, _MAX_TOLD_DELAY) + self._setbacks.next_delay()
 
     def _fail(self, error: KubekinError) -> None:
         self._failing = True
@@ -161,8 +174,9 @@ class _Follower:
         async for items, version in self._client.pages(  # noqa: B007
             self._resource, namespace=self._namespace, labels=self._labels, fields=self._fields
         ):
+            items.reverse()
             while items:  # emptied, so that this page is free before the next one is read
-                self._sink.list_item(items.pop(0))
+                self._sink.list_item(items.pop())
             await asyncio.sleep(0)
         self._sink.list_finished(version)
         return version
@@ -194,14 +208,14 @@ class _Follower:
             finally:
                 lasted = time.monotonic() - opened
                 if lasted >= min(_STEADY_SECONDS, seconds * 0.9):
-                    self._setbacks = 0
+                    self._setbacks.count = self._relists.count = 0
         if whole and lasted >= seconds * 0.9:
             return True
         # Load balancers cut watches as a matter of course: the next attempt shows any real fault.
         self._interrupted = True
         if self._version != start_version:
-            self._setbacks = 0
-        elif self._setbacks >= _FRUITLESS_ROUNDS:
+            self._setbacks.count = 0
+        elif self._setbacks.count >= _FRUITLESS_ROUNDS:
             raise UnreachableError(
                 f"{self._subject} keeps ending at once; check any proxy in front of "
                 f"{self._client.config.server}"

@@ -1,0 +1,24 @@
+"""`kubekin crds`: the CRDs that an operator defines, as YAML."""
+
+import argparse
+import sys
+
+from kubekin._cli.target import load_operator
+from kubekin._engine.operator import defined_models
+from kubekin._manifests.crds import crd_for
+from kubekin._yaml import dump_documents
+
+
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.add_argument("target", metavar="TARGET", help="file.py or package.module[:attribute]")
+    target = parser.parse_args(argv).target
+    crds = [crd_for(model) for model in defined_models(load_operator(target))]
+    if not crds:
+        print(
+            f"{target} defines no CRDs: none of the kinds that it declares has define=True",
+            file=sys.stderr,
+        )
+    # YAML is UTF-8 whatever the terminal's encoding.
+    sys.stdout.buffer.write(dump_documents(crds).encode())
+    sys.stdout.flush()
+    return 0

@@ -65,7 +65,7 @@ class Cluster:
     def create(self, obj: Object, *, manager: str = "test") -> Object:
         """POST a model or dict."""
         kind, body = _manifest(obj)
-        path = self._path(kind, body["metadata"].get("namespace"))
+        path = self._collection(kind, body["metadata"].get("namespace"))
         return self._like(obj, self.request("POST", path, body, params={"fieldManager": manager}))
 
     @overload
@@ -108,7 +108,7 @@ class Cluster:
         if isinstance(labels, Mapping):
             labels = ",".join(f"{key}={value}" for key, value in labels.items())
         params = {"labelSelector": labels} if labels else {}
-        items = self.request("GET", self._path(kind, namespace), params=params)["items"]
+        items = self.request("GET", self._collection(kind, namespace), params=params)["items"]
         # The items of a built-in kind's list do not say what they are.
         named = {"apiVersion": kind_of(kind).api_version, "kind": kind_of(kind).kind}
         return [_read(kind, named | item) for item in items or ()]
@@ -280,15 +280,21 @@ class Cluster:
         result: Object = _read(type(obj), answer) if isinstance(obj, Resource) else answer  # type: ignore[assignment]
         return result
 
-    def _path(self, model: Model, namespace: str | None, name: str | None = None) -> str:
+    def _path(self, model: Model, namespace: str | None, name: str) -> str:
+        # Deleting a path without its last part would delete the whole collection.
+        if not isinstance(name, str) or name in ("", ".", "..") or "/" in name:
+            raise KubekinError(f"{name!r} is not the name of a {kind_of(model).kind}")
+        if namespace == "*":
+            raise KubekinError('only list() and events() take the namespace "*"')
+        return f"{self._collection(model, namespace)}/{quote(name)}"
+
+    def _collection(self, model: Model, namespace: str | None) -> str:
         kind = kind_of(model)
-        if name == "":
-            raise KubekinError(f"this {kind.kind} needs a name")
         path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
         plural, namespaced = self._served.get(kind) or self._discover(kind, path)
-        if namespaced and (namespace != "*" or name is not None):
+        if namespaced and namespace != "*":
             path += f"/namespaces/{quote(namespace or self.namespace, safe='')}"
-        return f"{path}/{plural}" + ("" if name is None else f"/{quote(name, safe='')}")
+        return f"{path}/{plural}"
 
     def _discover(self, kind: Kind, path: str) -> tuple[str, bool]:
         try:

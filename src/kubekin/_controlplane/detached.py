@@ -23,24 +23,29 @@ _STARTED, _ALREADY_RUNS = "started", "already runs"
 
 def up(directory: Path) -> bool:
     """Start it, and wait until it is ready. False if it already runs."""
-    # The holder forks, so this process is left with no child to reap.
-    holder = subprocess.Popen(
+
+    def settled() -> str | None:
+        # A holder without a kubeconfig is starting or stopping, and may yet give way.
+        report = _spawn_holder(directory)
+        return report if report == _STARTED or Workspace(directory).kubeconfig.exists() else None
+
+    what = f"the other program that has locked {directory}"
+    return wait(settled, timeout=START_TIMEOUT, what=what) == _STARTED
+
+
+def _spawn_holder(directory: Path) -> str:
+    # The holder forks, so this returns once it closes the pipe, with no child left to reap.
+    report = subprocess.run(
         [sys.executable, "-P", "-W", "ignore", "-m", __name__, directory.absolute()],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
         text=True,
-    )
-    with holder:
-        assert holder.stdout is not None
-        report = holder.stdout.read().strip()
-    if report == _ALREADY_RUNS:
-        files = Workspace(directory)
-        wait(files.kubeconfig.exists, timeout=START_TIMEOUT, what=f"{files.kubeconfig} to appear")
-    elif report != _STARTED:
+    ).stdout.strip()
+    if report not in (_STARTED, _ALREADY_RUNS):
         raise KubekinError(report.rpartition("\n")[2] or "the control plane died as it started")
-    return report == _STARTED
+    return report
 
 
 def down(directory: Path) -> bool:

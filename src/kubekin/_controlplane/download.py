@@ -1,7 +1,7 @@
 """A script that installs conda packages: `download.py STAGING PREFIX CHANNEL SPEC...`.
 
 It fills STAGING/prefix with files that are right once that folder is renamed to PREFIX. On a
-failure it prints the cause as one line on standard output.
+failure it prints the cause as one line on standard output. It gives up when standard input closes.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import os
 import platform
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import rattler
@@ -32,8 +33,14 @@ async def download(staging: Path, prefix: Path, channel: str, specs: list[str]) 
     )
 
 
+def _exit_with_parent() -> None:
+    sys.stdin.read()
+    os._exit(1)
+
+
 def main(staging: str, prefix: str, channel: str, *specs: str) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         asyncio.run(download(Path(staging), Path(prefix), channel, list(specs)))
     except SolverError:

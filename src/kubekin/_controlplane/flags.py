@@ -58,8 +58,7 @@ def etcd(files: Workspace, client_port: int, peer_port: int) -> list[str]:
 
 
 def apiserver(files: Workspace, port: int, etcd_port: int) -> list[str]:
-    # Paths are relative to the logs, where the programs run: some flags split on commas.
-    credentials = f"../{files.credentials.name}"
+    credentials = files.credentials
     return [
         f"--etcd-servers={loopback(etcd_port)}",
         f"--etcd-cafile={credentials}/etcd-ca.crt",

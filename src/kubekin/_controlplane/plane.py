@@ -43,6 +43,8 @@ class ControlPlane:
         audit: bool = False,
     ) -> None:
         self._directory = None if directory is None else Path(directory)
+        if isinstance(apiserver_args, str):
+            raise KubekinError("apiserver_args is a list of flags, not one string")
         self._apiserver_args = list(apiserver_args)
         self._audit = audit
         self._running: ExitStack | None = None
@@ -58,7 +60,9 @@ class ControlPlane:
             self._files.claim()
             stack.callback(self._files.release)
             scratch = self._files.directory if self._files.temporary else None
-            self._group = stack.enter_context(closing(ProcessGroup(scratch=scratch)))
+            self._group = stack.enter_context(
+                closing(ProcessGroup(self._files.logs, scratch=scratch))
+            )
             self._start()
             self._running = stack.pop_all()
         return self
@@ -73,7 +77,10 @@ class ControlPlane:
         """Kill the API server, start it again at the same URL, and wait until it is ready."""
         with self._restarting:
             self._require_running()
+            # Left running it would back off for many seconds, or exit if it was still starting.
+            self._group.stop("controller-manager")
             _retry_taken_port(self._start_apiserver)
+            self._start_controller_manager()
 
     def client_certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
         """A certificate and its key, in PEM, that the API server accepts as that user."""
@@ -95,7 +102,8 @@ class ControlPlane:
             self._access = Access(self.url, self._authority.certificate, admin)
             self._group.stop_all()
             self._files.reset_data()
-            self._run(self._programs.etcd, flags.etcd(self._files, self._etcd_port, peer_port))
+            arguments = flags.etcd(self._files, self._etcd_port, peer_port)
+            self._group.start("etcd", [self._programs.etcd, *arguments])
             self._start_apiserver()
 
         _retry_taken_port(start_servers)
@@ -128,21 +136,23 @@ class ControlPlane:
         for name, content in contents.items():
             write_private(self._files.credentials / name, content)
 
-    def _run(self, program: Path, arguments: Sequence[str]) -> Program:
-        return self._group.start([program, *arguments], self._files.logs / f"{program.name}.log")
-
     def _start_apiserver(self) -> None:
         arguments = flags.apiserver(self._files, self._port, self._etcd_port)
         if self._audit:
             arguments += flags.audit(self._files)
-        program = self._run(self._programs.apiserver, arguments + self._apiserver_args)
+        arguments += self._apiserver_args
+        program = self._group.start("apiserver", [self._programs.apiserver, *arguments])
         self._await(program, "/readyz")
         self._await(program, "/api/v1/namespaces/default")
 
     def _start_controller_manager(self) -> Program | None:
         if self._programs.controller_manager is None:
             return None
-        return self._run(self._programs.controller_manager, flags.controller_manager(self._files))
+        command: list[str | Path] = [
+            self._programs.controller_manager,
+            *flags.controller_manager(self._files),
+        ]
+        return self._group.start("controller-manager", command)
 
     def _rediscover(self) -> None:
         """Have the garbage collector learn of new CRDs now, not in up to 30 s."""

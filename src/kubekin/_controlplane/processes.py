@@ -32,7 +32,6 @@ class Program:
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
-                    cwd=log.parent,
                     env=flags.environment(),
                     process_group=group,
                 )
@@ -66,8 +65,9 @@ class ProcessGroup:
     Being a group apart also spares them a Ctrl-C, so an operator can still shut down cleanly.
     """
 
-    def __init__(self, *, scratch: Path | None = None) -> None:
+    def __init__(self, logs: Path, *, scratch: Path | None = None) -> None:
         """The keeper also removes `scratch`."""
+        self._logs = logs
         script = Path(__file__).with_name("keeper.py")
         self._keeper = subprocess.Popen(
             [sys.executable, "-I", "-S", script, str(os.getpid()), *([scratch] if scratch else [])],
@@ -78,12 +78,16 @@ class ProcessGroup:
         )
         self._programs: dict[str, Program] = {}
 
-    def start(self, command: Sequence[str | Path], log: Path) -> Program:
-        """Run a program, in place of the one that wrote to the same log."""
-        if earlier := self._programs.pop(log.name, None):
-            earlier.kill()
-        program = self._programs[log.name] = Program(command, log, self._keeper.pid)
+    def start(self, name: str, command: Sequence[str | Path]) -> Program:
+        """Run a program, in place of any that has the same name."""
+        self.stop(name)
+        log = self._logs / f"{name}.log"
+        program = self._programs[name] = Program(command, log, self._keeper.pid)
         return program
+
+    def stop(self, name: str) -> None:
+        if program := self._programs.pop(name, None):
+            program.kill()
 
     def check(self) -> None:
         for program in list(self._programs.values()):

@@ -117,15 +117,23 @@ def _install(prefix: Path, lock: DirectoryLock) -> None:
         staging.mkdir()
         # A process of its own can be interrupted, and works under a running event loop.
         script = Path(__file__).with_name("download.py")
-        done = subprocess.run(
+        with subprocess.Popen(
             [sys.executable, "-P", script, staging, prefix, CHANNEL, *PACKAGES],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             pass_fds=[lock.fd],
-        )
-        if done.returncode != 0:
-            cause = done.stdout.strip() or f"the download ended with status {done.returncode}"
+        ) as download:
+            assert download.stdout is not None
+            try:
+                cause = download.stdout.read().strip()
+            except BaseException:
+                download.kill()
+                raise
+            finally:
+                status = download.wait()
+        if status != 0:
+            cause = cause or f"the download ended with status {status}"
             raise KubekinError(f"{cause}: {_MEND}")
         for program in (staging / "prefix" / "bin").iterdir():
             if program.name not in _KEPT:

@@ -1,6 +1,7 @@
 """The pytest plugin. Importing it starts nothing, and loads nothing heavy."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
 import pytest
@@ -11,11 +12,15 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture(scope="session")
-def control_plane() -> Iterator["ControlPlane"]:
+def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
     """One embedded control plane, shared by all tests of this process."""
     from kubekin._controlplane import ControlPlane
 
-    with ControlPlane(audit=True) as plane:
+    capture = pytestconfig.pluginmanager.getplugin("capturemanager")
+    with ExitStack() as stack:
+        # The first start downloads the programs, which must not look like a hang.
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            plane = stack.enter_context(ControlPlane(audit=True))
         yield plane
 
 

@@ -217,6 +217,17 @@ def test_closing_drops_what_is_held_or_stalled(cluster):
     assert not relay.kubeconfig.exists()
 
 
+def test_closing_leaves_no_socket_open(cluster):
+    for _ in range(20):
+        with (
+            Relay(cluster.kubeconfig) as relay,
+            closing(Client(relay, cluster.namespace)) as client,
+        ):
+            client.watch()
+            sockets = list(relay._proxy._sockets)
+        assert [each.fileno() for each in sockets] == [-1]
+
+
 def test_a_lost_response_hides_a_write_that_landed(cluster, relay, client):
     rule = relay.lose_response(verb="create", times=1)
     with pytest.raises(BROKEN):

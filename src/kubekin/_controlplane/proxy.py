@@ -1,8 +1,10 @@
 """A relay's server. Everything here runs on the relay's own event loop."""
 
 import asyncio
+import socket
 import ssl
 import time
+import weakref
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -53,12 +55,13 @@ class Proxy:
         self.errors: list[BaseException] = []
         self._upstream = upstream
         self._rules: list[Rule] = []
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def start(self, tls: ssl.SSLContext) -> int:
         trust = ssl.create_default_context(cadata=self._upstream.ca.decode())
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=trust, limit=0),
+            connector=aiohttp.TCPConnector(ssl=trust, limit=0, socket_factory=self._new_socket),
             timeout=aiohttp.ClientTimeout(total=None),
             auto_decompress=False,
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
@@ -80,6 +83,19 @@ class Proxy:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._session.close()
+        # aiohttp forgets a connection that is still saying its TLS goodbye, which would leak.
+        for each in list(self._sockets):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+        for _ in range(100):
+            await asyncio.sleep(0.001)
+            if all(each.fileno() < 0 for each in self._sockets):
+                break
+
+    def _new_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
+        made = socket.socket(*address[:3])
+        self._sockets.add(made)
+        return made
 
     def connections(self) -> int:
         return sum(each.transport is not None for each in self._server.connections)

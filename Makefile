@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint format clean
+.PHONY: demo test lint format models clean
 
 demo: $(READY)
 	$(BIN)/kubekin demo
@@ -20,6 +20,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+models: $(READY)
+	$(BIN)/python -m kubekin._codegen.shipped
 
 clean:
 	rm -rf $(VENV)

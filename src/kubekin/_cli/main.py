@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run an operator on the current kubeconfig, or in a Pod",
     "cluster": "start or stop the embedded control plane",
     "crds": "print the CRDs that an operator defines",
+    "models": "print typed models of CRDs, or of a cluster's kinds",
 }
 
 

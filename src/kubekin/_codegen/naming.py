@@ -14,7 +14,7 @@ _RESERVED = frozenset({"Any", "Resource", "Struct", "I", "O", *keyword.kwlist})
 # Alone, these say nothing, or would clash with what an operator imports anyway.
 _VAGUE = frozenset(
     {"Add", "Default", "From", "Item", "Metadata", "Remove", "Set", "Spec", "Status", "To", "Value"}
-    | {"Context", "Exception", "Kind", "Operator", "Warning"}
+    | {"Context", "Exception", "Kind", "Operator", "Type", "Warning"}
 )
 
 

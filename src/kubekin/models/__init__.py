@@ -1,1 +1,1 @@
-"""Typed models of the built-in kinds, one module for each API group and version."""
+"""Typed models of the built-in kinds and Gateway API, one module for each API group and version."""

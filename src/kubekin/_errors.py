@@ -1,5 +1,7 @@
 """Errors that every layer shares."""
 
+from datetime import timedelta
+
 
 class KubekinError(Exception):
     """A fault that one line explains: the message names the cause and the mend."""
@@ -27,3 +29,16 @@ class UnreachableError(KubekinError):
 
 class KindNotServedError(KubekinError):
     """Discovery answered, and the server has no such kind."""
+
+
+class TemporaryError(Exception):
+    """Raise it to run again: `after` this many seconds, or else with backoff."""
+
+    def __init__(self, message: str, *, after: float | timedelta | None = None) -> None:
+        super().__init__(message)
+        seconds = after.total_seconds() if isinstance(after, timedelta) else after
+        self.after = None if seconds is None else max(seconds, 0.01)
+
+
+class PermanentError(Exception):
+    """Raise it to give up until the subject, or something that the run read, changes."""

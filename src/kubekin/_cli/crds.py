@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from kubekin._cli.target import load_operator
-from kubekin._engine.operator import defined_models
+from kubekin._operator import defined_models
 from kubekin._manifests.crds import crd_for
 from kubekin._yaml import dump_documents
 

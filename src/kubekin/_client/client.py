@@ -147,9 +147,15 @@ class Client:
         return await self.transport.send("PATCH", target, encode(body), _MERGE)
 
     async def create(
-        self, resource: ApiResource, namespace: str, body: Json, *, manager: str
+        self,
+        resource: ApiResource,
+        namespace: str,
+        body: Json,
+        *,
+        manager: str,
+        dry_run: bool = False,
     ) -> bytes:
-        target = collection_path(resource, namespace) + write_query(manager)
+        target = collection_path(resource, namespace) + write_query(manager, dry_run=dry_run)
         return await self.transport.send("POST", target, encode(body))
 
     async def replace(

@@ -1,15 +1,18 @@
 """Models to JSON values and back."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
+from kubekin._errors import KubekinError
+
 T = TypeVar("T")
 
 _READ_AS_EMPTY = frozenset({"metadata", "spec", "status", "labels", "annotations"})
-_SCALARS = frozenset({str, int, float, bool})
+_SCALARS = frozenset({str, int, bool})
 
 
 def to_wire(value: Any) -> Any:
@@ -19,6 +22,10 @@ def to_wire(value: Any) -> Any:
     the model reads them as empty anyway.
     """
     if type(value) in _SCALARS or value is None:
+        return value
+    if isinstance(value, float):
+        if not math.isfinite(value):  # it would be sent as null
+            raise KubekinError(f"JSON has no {value}: send a finite number, or None")
         return value
     if isinstance(value, msgspec.Struct):
         wire = {}

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kubekin._controlplane import Cluster, ControlPlane
+    from kubekin._runtime.background import Running
     from kubekin.testing._relay import Relay
 
-__all__ = ["Cluster", "ControlPlane", "Relay"]
+__all__ = ["Cluster", "ControlPlane", "Relay", "Running"]
 
 # pytest imports this package in every project that has kubekin installed, so it loads nothing.
 _HOMES = {
     "Cluster": "kubekin._controlplane",
     "ControlPlane": "kubekin._controlplane",
     "Relay": "kubekin.testing._relay",
+    "Running": "kubekin._runtime.background",
 }
 
 

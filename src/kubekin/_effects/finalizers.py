@@ -1,0 +1,117 @@
+"""Adds and removes our finalizers, leaving everyone else's as they are."""
+
+import asyncio
+import logging
+
+from kubekin._cache.entry import Key, identify, metadata_of
+from kubekin._cache.view import Change, View
+from kubekin._client.client import Client
+from kubekin._engine import marks
+from kubekin._engine.engine import Engine
+from kubekin._engine.reports import Ref
+from kubekin._engine.timers import backoff
+from kubekin._errors import ApiError, KubekinError
+from kubekin._model.kinds import ApiResource
+from kubekin._model.meta import ObjectMeta
+
+log = logging.getLogger("kubekin")
+
+_CONFLICTS = 8
+
+
+async def set_finalizer(
+    client: Client,
+    resource: ApiResource,
+    meta: ObjectMeta,
+    resource_version: str,
+    finalizer: str,
+    *,
+    present: bool,
+    manager: str,
+) -> bytes | None:
+    """Returns the latest form of the object, or None if it is gone or nothing was needed.
+
+    An apply could recreate the object, or fail to remove a co-owned finalizer; so this patches
+    the whole list, guarded by the version that it was read at.
+    """
+    uid, latest = meta.uid, None
+    for conflicts in range(_CONFLICTS + 1):
+        finalizers = meta.finalizers or []
+        too_late = present and meta.deletion_timestamp is not None
+        if meta.uid != uid or (finalizer in finalizers) == present or too_late:
+            break
+        wanted = [*finalizers, finalizer] if present else [f for f in finalizers if f != finalizer]
+        patch = {"metadata": {"finalizers": wanted, "resourceVersion": resource_version}}
+        try:
+            return await client.merge_patch(
+                resource, meta.namespace, meta.name, patch, manager=manager
+            )
+        except ApiError as error:
+            if error.status not in (404, 409) or conflicts == _CONFLICTS:
+                raise
+        latest = await client.get(resource, meta.namespace, meta.name)
+        if latest is None:
+            break
+        meta, resource_version = metadata_of(latest), identify(latest).resource_version
+    return latest
+
+
+class ObsoleteFinalizers:
+    """Releases this operator's finalizers that no cleanup stands behind any more."""
+
+    def __init__(self, engine: Engine, client: Client) -> None:
+        self._engine = engine
+        self._client = client
+        self._prefix = f"{marks.FINALIZER_DOMAIN}{engine.operator}."
+        self._current = {controller.finalizer for controller in engine.controllers}
+        self._pending: dict[tuple[View, Key], None] = {}
+        self._found = asyncio.Event()
+        for state in engine.cache.kinds.values():
+            for view in state.views.values():
+                view.listeners.append(self._changed)
+
+    @property
+    def idle(self) -> bool:
+        return not self._pending
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            await self._found.wait()
+            self._found.clear()
+            for view, key in list(self._pending):
+                try:
+                    await self._release(view, key)
+                    del self._pending[view, key]
+                except KubekinError as error:
+                    log.warning("cannot release a finalizer of %s: %s", Ref(view.kind, *key), error)
+                    self._found.set()
+            failures = failures + 1 if self._pending else 0
+            if failures:
+                await asyncio.sleep(backoff(failures, 0.1, 60))
+
+    def _obsolete(self, meta: ObjectMeta) -> list[str]:
+        if not meta.finalizers or not self._engine.limits.selector.matches(meta.labels):
+            return []
+        return [f for f in meta.finalizers if f.startswith(self._prefix) and f not in self._current]
+
+    def _changed(self, change: Change) -> None:
+        if change.new is not None and self._obsolete(change.new.meta):
+            self._pending[change.view, change.key] = None
+            self._found.set()
+
+    async def _release(self, view: View, key: Key) -> None:
+        entry = view.entries.get(key)
+        if entry is None or view.resource is None:
+            return
+        for finalizer in self._obsolete(entry.meta):
+            await set_finalizer(
+                self._client,
+                view.resource,
+                entry.meta,
+                entry.resource_version,
+                finalizer,
+                present=False,
+                manager=marks.manager(self._engine.operator, "finalizers"),
+            )
+            log.info("released %s from %s: it has no cleanup", finalizer, Ref(view.kind, *key))

@@ -1,0 +1,1 @@
+"""Objects that a controller owns: their marks, drift and removal."""

@@ -1,0 +1,466 @@
+"""One child: who holds it, whether it is as declared, and the request that would make it so.
+
+Guarantees
+- A create is atomic, so it cannot land on a stranger.
+- An update or delete names the UID and version that it was decided on.
+"""
+
+import shlex
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kubekin._cache.entry import SECRET, Entry, Keep, Key, decode, identify, metadata_of
+from kubekin._cache.view import Change, View
+from kubekin._engine import marks
+from kubekin._engine.children.claim import KEEP, ChildClaim
+from kubekin._engine.children.drift import same_by_value, still_declared
+from kubekin._engine.children.holding import Holding, Live, holding_for
+from kubekin._engine.children.pruning import plan_removal
+from kubekin._engine.children.standing import Standing, standing_of
+from kubekin._engine.fieldset import leaves, owned_values, owns, show
+from kubekin._engine.reports import Problem
+from kubekin._engine.subject import Subject
+from kubekin._engine.target import Request, Target
+from kubekin._errors import ApiError, KubekinError
+
+if TYPE_CHECKING:
+    from kubekin._engine.controller import Controller
+
+# No object has this version, so an apply that names it succeeds only as a create.
+_CREATE_ONLY = "1"
+_WHILE_OTHERS_DECIDE = 0.05
+
+
+class _Accepted(NamedTuple):
+    """What the server made of a claim: defaults, normal forms and webhooks' edits included."""
+
+    digest: str
+    entry: Entry
+
+
+class ChildTarget(Target[ChildClaim]):
+    is_child = True
+
+    __slots__ = (
+        "_accepted",
+        "_cutoff",
+        "_held",
+        "_holder",
+        "_replacing",
+        "_stranger",
+        "_vouched",
+        "_was_live",
+        "leavers",
+        "verdict",
+    )
+
+    def __init__(self, controller: "Controller", view: View, key: Key) -> None:
+        super().__init__(controller, view, key)
+        self.leavers: tuple[Subject, ...] = ()  # gave up their claim since it was last in sync
+        self.verdict: tuple[str, Standing] | None = None
+        self._holder: Subject | None = None
+        self._accepted: _Accepted | None = None
+        self._stranger: Entry | None = None  # holds the name, and no watch of ours sees it
+        self._was_live = False
+        self._vouched = False  # the server has just shown the holder alive
+        self._held: tuple[Subject, ...] = ()
+        self._cutoff: int | None = None
+        self._replacing: tuple[KubekinError, bool] | None = None  # the refusal; if rehearsed
+
+    @property
+    def needed(self) -> bool:
+        return bool(self.claims) or self.key in self.view.entries
+
+    def claims_changed(self, depth: int, now: float) -> None:
+        super().claims_changed(depth, now)
+        self._cutoff = self._replacing = None
+
+    def left_by(self, subject: Subject) -> None:
+        self.leavers = (*(s for s in self.leavers if not s.removed and s is not subject), subject)
+        super().left_by(subject)
+        self._settle(subject)
+
+    def live_changed(self, change: Change, *, ours: bool) -> None:
+        if change.new is not None:
+            self._was_live, self._stranger = True, None
+        elif self.claims and not ours:
+            # Losing our label looks like a deletion. Nobody may act on the miss until we know.
+            self.stale, self.retry_at = True, 0.0
+            self.stop_holding()
+            self._held = tuple(self.claims)
+            for subject in self._held:
+                subject.holds += 1
+
+    def was(self, uid: str) -> bool:
+        """Whether the object with this UID is, or lately was, the child that we wrote."""
+        return self._accepted is not None and self._accepted.entry.meta.uid == uid
+
+    def stop_holding(self) -> None:
+        held, self._held = self._held, ()
+        for subject in held:
+            self.controller.engine.ledger.let_go(subject)
+
+    def outcome(self, subject: Subject, claim: ChildClaim, aspect: str) -> Any:
+        if aspect == "error":
+            return super().outcome(subject, claim, aspect)
+        entry = self.view.entries.get(self.key)
+        if entry is None or subject in self.refusals:
+            return False
+        live = Live(self.controller, entry)
+        if aspect == "synced":
+            return entry.meta.deletion_timestamp is None and self._as_declared(claim, live)
+        return self._is_ours(live) and (
+            live.holder_mark == subject.mark or bool(live.shared) or self._as_declared(claim, live)
+        )
+
+    def plan(self) -> Request | None:
+        if (gap := self.view.gap(self.key[0])) is not None:
+            self._unsettle()
+            self.wait_for_watch(gap)
+            return None
+        if self.view.resource is None:
+            message = f"cannot create {self.ref}: the server does not serve {self.view.kind}"
+            self.controller.parked[self] = None
+            self.report(Problem("NotServed", message, self.view.kind))
+            return None
+        if self.stale:
+            return self.fetch(self.view, self.key, self.read_back)
+        entry = self.view.entries.get(self.key)
+        if self.claims:
+            entry = entry or self._stranger
+            return self._plan_claimed(Live(self.controller, entry) if entry else None)
+        self._stranger = None
+        if entry is None:
+            return None
+        live = Live(self.controller, entry)
+        if live.labelled:
+            return plan_removal(self, live)
+        for source in self.view.sources:
+            source.unpin(self.key)
+        return None
+
+    def _plan_claimed(self, live: Live | None) -> Request | None:
+        holder = self._elect(live)
+        claim = self.claims[holder]
+        if claim is KEEP and all(other is KEEP for other in self.claims.values()):
+            self._stranger, self.refusals = None, {}
+            self._in_sync()
+            return None
+        if live is not None and not self._is_ours(live) and not self._may_adopt(live, claim):
+            self._name_taken(live)
+            return None
+        if live is not None and live.meta.deletion_timestamp is not None:
+            self._unsettle()
+            if self._stranger is not None:
+                self._look_for_the_name_later()
+            return None
+
+        keeps_marks = claim is KEEP
+        if live is not None and self._is_ours(live):
+            if live.holder_mark != holder.mark and live.owner is not None:
+                standing = standing_of(self, live)
+                if isinstance(standing, Request):
+                    return standing
+                if not self._is_free(standing) and not self._marks_are_damaged(live, holder):
+                    self._held_by_another(live, str(live.owner))
+                    return None
+            # A sharer that has not run yet must not lose its owner reference.
+            if live.shared and not self.controller.informed:
+                self.controller.parked[self] = None
+                keeps_marks = True
+        if claim is KEEP:
+            assert live is not None
+            self._held_by_another(live, str(holder))
+            return None
+
+        sharers = [holder, *self._sharers(holder, claim, live)]
+        if len(sharers) < len(self.claims) and self.others_are_deciding():
+            return None
+        self._holder = holder
+        message = f"{self.ref} is held by {holder}, which declares other content"
+        taken = Problem("NameTaken", message, self.view.kind)
+        losers = self.claims.keys() - sharers
+        self.refuse({s: taken for s in losers if self.claims[s] is not KEEP})
+
+        if live is not None and keeps_marks:
+            holding = live.holding()
+        else:
+            outlive = any(self.claims[subject].outlive for subject in sharers)
+            holding = holding_for(sharers, self.key, outlive=outlive)
+        if live is not None and self._is_marked(live, holding) and self._as_declared(claim, live):
+            self._in_sync()
+            return None
+        self._unsettle()
+        return self._plan_write(holder, claim, holding, live)
+
+    def _plan_write(
+        self, holder: Subject, claim: ChildClaim, holding: Holding, live: Live | None
+    ) -> Request:
+        # The collector acts on a subject's deletion before our watch shows that deletion.
+        collected = self._was_live if live is None else self._lost_a_reference(live, holding)
+        view = self.controller.subject_view
+        if collected and not self._vouched and view and not isinstance(holder.key, str):
+            key = holder.key
+
+            def vouch(answer: bytes | None, uid: str) -> None:
+                self._vouched = True
+                self.learn(view, key, answer, uid)
+
+            return self.fetch(view, key, vouch)
+
+        digest = None if self.view.kind == SECRET else claim.digest
+        body = holding.stamp(claim.document(), self.controller, digest)
+        if live is not None and self._replacing is not None:
+            return self.delete(live) if self._replacing[1] else self._rehearse(body)
+        if live is None:
+            body["metadata"]["resourceVersion"] = _CREATE_ONLY
+        else:
+            body["metadata"] |= {
+                "uid": live.meta.uid,
+                "resourceVersion": live.entry.resource_version,
+            }
+
+        def answered(answer: bytes) -> None:
+            self._vouched, self._stranger = False, None
+            self._accepted = _Accepted(claim.digest, self._take(answer))
+            self.succeeded()
+
+        def failed(error: KubekinError) -> None:
+            self._vouched, self._stranger = False, None
+            if live and claim.recreate and isinstance(error, ApiError) and error.status == 422:
+                self._replacing = error, False
+            else:
+                self.write_failed(error, f"{'create' if live is None else 'update'} {self.ref}")
+
+        manager = self.controller.manager
+        return Request("apply", self, self.resource, self.key, answered, failed, body, manager)
+
+    def _rehearse(self, body: dict[str, Any]) -> Request:
+        """Content that is valid as a new object, but not as an update, changes a fixed field."""
+
+        def passed(_: bytes | None = None) -> None:
+            if self._replacing is not None:
+                self._replacing = self._replacing[0], True
+
+        def failed(error: KubekinError) -> None:
+            if isinstance(error, ApiError) and error.reason == "AlreadyExists":
+                passed()  # the name is checked last
+            else:
+                self._replacing = None
+                self.fail(error, f"replace {self.ref}")
+
+        manager = self.controller.manager
+        return Request("rehearse", self, self.resource, self.key, passed, failed, body, manager)
+
+    def delete(self, live: Live) -> Request:
+        cache, kind, uid = self.controller.engine.cache, self.view.kind, live.meta.uid
+
+        def answered(answer: bytes) -> None:
+            self._replacing = None
+            if metadata_of(answer).deletion_timestamp is None:
+                cache.vanish(kind, self.key, uid)
+            else:
+                cache.observe(kind, answer)
+            self.succeeded()
+
+        def failed(error: KubekinError) -> None:
+            self._replacing = None
+            if isinstance(error, ApiError) and error.status == 404 and not self.failures:
+                self.stale, self.failures = True, 1  # most likely the collector was first
+            else:
+                self.write_failed(error, f"delete {self.ref}")
+
+        guards = {"uid": uid, "resourceVersion": live.entry.resource_version}
+        return Request("delete", self, self.resource, self.key, answered, failed, guards)
+
+    def read_back(self, answer: bytes | None, uid: str) -> None:
+        super().read_back(answer, uid)
+        self._stranger = None
+        if answer is not None and self.key not in self.view.entries:
+            head = identify(answer)
+            entry = decode(answer, head.resource_version, (), Keep.WHOLE)
+            if not self._is_ours(Live(self.controller, entry)):
+                self._stranger = entry
+            elif self.claims:
+                for source in self.view.sources:
+                    source.observe(answer, head, pin=True)
+        self.stop_holding()
+
+    def _take(self, answer: bytes) -> Entry:
+        head = self.controller.engine.cache.observe(self.view.kind, answer)
+        entry = self.view.entries.get(self.key)
+        if entry is not None and entry.resource_version == head.resource_version:
+            return entry
+        return decode(answer, head.resource_version, (), Keep.WHOLE)
+
+    # Who holds it.
+
+    def _elect(self, live: Live | None) -> Subject:
+        marked = self.controller.by_mark.get(live.holder_mark) if live else None
+        if marked is not None and marked in self.claims:
+            return marked
+        active = [s for s, claim in self.claims.items() if claim is not KEEP] or list(self.claims)
+        return self._holder if self._holder in active else min(active, key=lambda s: s.rank)
+
+    def _sharers(self, holder: Subject, claim: ChildClaim, live: Live | None) -> list[Subject]:
+        shared = live is not None and live.shared is not None
+        sharers = (
+            subject
+            for subject, other in self.claims.items()
+            if subject is not holder
+            and (other.digest == claim.digest or (other is KEEP and shared))
+        )
+        return sorted(sharers, key=lambda subject: subject.rank)
+
+    def _is_free(self, standing: Subject | Standing) -> bool:
+        if not isinstance(standing, Subject):
+            return standing in (Standing.GONE, Standing.UNSELECTED)
+        standing.parked[self] = None
+        return standing.known or standing.terminating
+
+    def _marks_are_damaged(self, live: Live, holder: Subject) -> bool:
+        """The label is wrong but the annotation names the holder, as after a hand edit."""
+        named = holding_for([holder], self.key, outlive=False).annotations[marks.OWNER]
+        return live.meta.annotations.get(marks.OWNER) == named
+
+    def _held_by_another(self, live: Live, holder: str) -> None:
+        """Claims that the child already meets are served; the rest wait for it to be free."""
+        taken = Problem("NameTaken", f"{self.ref} is held by {holder}", self.view.kind)
+        unmet = [s for s, c in self.claims.items() if c is not KEEP and not self._meets(c, live)]
+        self.refuse(dict.fromkeys(unmet, taken))
+        self._in_sync()
+
+    def _is_ours(self, live: Live) -> bool:
+        if self._accepted is not None and self._accepted.entry is live.entry:
+            return True
+        return live.fields is not None and (live.labelled or live.label is None)
+
+    def _may_adopt(self, live: Live, claim: ChildClaim) -> bool:
+        if live.meta.annotations.get(marks.ADOPT) == live.meta.uid and claim is not KEEP:
+            return True
+        if live.fields is not None and not self._applied_by(live, live.label):
+            return claim is not KEEP  # our label was overwritten by hand
+        return claim.adopt and (live.labelled or live.label is None)
+
+    def _applied_by(self, live: Live, label: str | None) -> bool:
+        """Whether the controller label was set by another kubekin controller."""
+        path = ("f:metadata", "f:labels", f"f:{marks.CONTROLLER_LABEL}")
+        return label is not None and any(
+            m.manager.startswith("kubekin/") and owns(m.fields, path) for m in live.managers
+        )
+
+    def _name_taken(self, live: Live) -> None:
+        message = f"{self.ref} exists and is not this controller's"
+        if live.labelled:
+            namespace, name = self.key
+            resource = f"{self.resource.plural}.{self.view.kind.group}".rstrip(".")
+            words = ["kubectl", "annotate", "--overwrite", resource, name]
+            words += ["-n", namespace] if namespace else []
+            command = shlex.join([*words, f"{marks.ADOPT}={live.meta.uid}"])
+            message = (
+                f"{self.ref} has this controller's label but not its field manager, as a copy or "
+                f"a restored backup would; to adopt it, run: {command}"
+            )
+        self._unsettle()
+        self.report(Problem("NameTaken", message, self.view.kind))
+        if self._stranger is not None:
+            self._look_for_the_name_later()
+
+    def _look_for_the_name_later(self) -> None:
+        self._stranger, self.stale = None, True
+        self.back_off(0.25)
+        self.controller.engine.ledger.timers.set(self, self.retry_at)
+
+    def others_are_deciding(self) -> bool:
+        """Wait for the subjects that were already due to run when this target was first seen."""
+        if self._cutoff is None:
+            self._cutoff = self.controller.engine.tick()
+        if next(iter(self.controller.held.values()), self._cutoff) >= self._cutoff:
+            return False
+        self.look_again(_WHILE_OTHERS_DECIDE)
+        return True
+
+    def look_again(self, seconds: float) -> None:
+        engine = self.controller.engine
+        engine.ledger.timers.set(self, engine.clock.monotonic() + seconds)
+
+    # Whether it is as declared.
+
+    def _is_marked(self, live: Live, holding: Holding) -> bool:
+        if not live.labelled or not holding.is_on(live.meta):
+            return False
+        wanted = {reference.uid for reference in holding.references}
+        return not any(s.uid not in wanted and live.refers_to(s.uid) for s in self.leavers)
+
+    def _lost_a_reference(self, live: Live, holding: Holding) -> bool:
+        return live.holder_mark == holding.owner and not all(
+            live.refers_to(reference.uid) for reference in holding.references
+        )
+
+    def _as_declared(self, claim: ChildClaim, live: Live) -> bool:
+        accepted = self._accepted
+        if (
+            accepted
+            and accepted.digest == claim.digest
+            and accepted.entry.meta.uid == live.meta.uid
+        ):
+            if accepted.entry.resource_version == live.entry.resource_version:
+                return True
+            same = bool(_ours_in(live) == _ours_in(Live(self.controller, accepted.entry)))
+        else:
+            same = self._meets(claim, live)
+        if same:
+            self._accepted = _Accepted(claim.digest, live.entry)
+        return same
+
+    def _meets(self, claim: ChildClaim, live: Live) -> bool:
+        if (fields := live.fields) is None:
+            return False
+        if self.view.kind == SECRET:
+            return same_by_value(claim.document(), live.document, fields)
+        return live.meta.annotations.get(marks.DIGEST) == claim.digest and still_declared(
+            claim.document(), live.document, fields
+        )
+
+    def _in_sync(self) -> None:
+        self.problem, self.failures, self.retry_at = None, 0, 0.0
+        self.leavers, self._replacing, self._cutoff = (), None, None
+        self.damper.in_sync(self.controller.engine.clock.monotonic())
+        for subject in self.claims:
+            if subject in self.refusals:
+                subject.unsettled[self] = None
+            else:
+                self._settle(subject)
+
+    def _settle(self, subject: Subject) -> None:
+        if self in subject.unsettled:
+            del subject.unsettled[self]
+            if not subject.unsettled:
+                subject.unsettled.clear()  # gives the memory back
+                self.controller.engine.ledger.unpark(subject)
+
+    def _unsettle(self) -> None:
+        for subject in self.claims:
+            subject.unsettled[self] = None
+
+    def describe_fight(self) -> str:
+        entry, accepted = self.view.entries.get(self.key), self._accepted
+        if self.claims and entry is None and self._was_live:
+            return f"{self.ref} keeps being deleted; writing it less often"
+        claim = self.claims.get(self._holder) if self._holder else None
+        if entry and accepted and claim and claim.digest == accepted.digest:
+            live = Live(self.controller, entry)
+            before = Live(self.controller, accepted.entry).fields or {}
+            if lost := [path for path in leaves(before) if not owns(live.fields, path)]:
+                others = [m for m in live.managers if m.manager != self.controller.manager]
+                rivals = [m.manager for m in others if owns(m.fields, lost[0])]
+                rival = f"the field manager {rivals[0]!r}" if rivals else "something"
+                return (
+                    f"{rival} keeps changing {show(lost[0])} of {self.ref}; writing it less often"
+                )
+            return f"something keeps changing {self.ref}; writing it less often"
+        return f"what is declared for {self.ref} never settles; writing it less often"
+
+
+def _ours_in(live: Live) -> Any:
+    fields = live.fields
+    return fields and (fields, owned_values(live.document, fields))

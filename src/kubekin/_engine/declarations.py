@@ -1,0 +1,191 @@
+"""What an author says that a controller may touch."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar, overload
+
+from kubekin._errors import KubekinError
+from kubekin._model.kinds import Json, Kind, Model, R, kind_of
+from kubekin._model.selectors import (
+    EVERYTHING,
+    Labels,
+    Selector,
+    field_tests,
+    require_valid,
+    selector_of,
+)
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+
+
+class Marker(NamedTuple):
+    """Our entries in a status list are those whose `field` has one of `values`."""
+
+    field: str
+    values: frozenset[str]
+
+
+class Watch(Generic[T_co]):
+    """A kind in a declaration, with options.
+
+    `namespaces`, `labels` and `fields` narrow what is watched. An `optional` kind reads as empty
+    while the server does not serve it. In `status`, `entries` tells our entries in lists that are
+    shared with other controllers: `{"parents.controllerName": "example.com/mine"}`.
+    """
+
+    @overload
+    def __init__(
+        self: "Watch[R]",
+        kind: type[R],
+        *,
+        namespaces: Iterable[str] | None = None,
+        labels: Labels | None = None,
+        fields: str = "",
+        optional: bool = False,
+        entries: Mapping[str, str | Sequence[str]] | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Watch[Json]",
+        kind: Kind,
+        *,
+        namespaces: Iterable[str] | None = None,
+        labels: Labels | None = None,
+        fields: str = "",
+        optional: bool = False,
+        entries: Mapping[str, str | Sequence[str]] | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        kind: Model,
+        *,
+        namespaces: Iterable[str] | None = None,
+        labels: Labels | None = None,
+        fields: str = "",
+        optional: bool = False,
+        entries: Mapping[str, str | Sequence[str]] | None = None,
+    ) -> None:
+        named = kind_of(kind)
+        field_tests(fields)
+        self._declared = Declared(
+            kind,
+            () if namespaces is None else namespace_names(namespaces, f"Watch({named.kind})"),
+            require_valid(selector_of(labels)),
+            fields,
+            optional,
+            {} if entries is None else dict(_marker(*entry) for entry in entries.items()),
+        )
+
+
+class Declared(NamedTuple):
+    model: Model
+    namespaces: tuple[str, ...] = ()
+    labels: Selector = EVERYTHING
+    fields: str = ""
+    optional: bool = False
+    entries: Mapping[tuple[str, ...], Marker] = {}
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.model)
+
+
+def declared(item: "Model | Watch[Any]") -> Declared:
+    if isinstance(item, Watch):
+        return item._declared
+    kind_of(item)
+    return Declared(item)
+
+
+def namespace_names(names: Iterable[str], where: str) -> tuple[str, ...]:
+    ordered = tuple(sorted({names} if isinstance(names, str) else set(names)))
+    if not ordered:
+        raise KubekinError(f"{where} names no namespace: leave namespaces out to watch them all")
+    for name in ordered:
+        if not _DNS_LABEL.fullmatch(name):
+            raise KubekinError(f"{where}: {name!r} is not the name of a namespace")
+    return ordered
+
+
+def _marker(path: str, values: str | Sequence[str]) -> tuple[tuple[str, ...], Marker]:
+    *names, field = path.removeprefix("status.").split(".")
+    if not names:
+        raise KubekinError(
+            f"entries needs a list and a field of its entries, such as 'conditions.type', "
+            f"not {path!r}"
+        )
+    return tuple(names), Marker(field, frozenset([values] if isinstance(values, str) else values))
+
+
+class Index(Generic[T]):
+    """Objects of one kind, grouped by keys. Make one with `@index`."""
+
+    def __init__(self, model: Model, function: Callable[[T], Iterable[str] | None]) -> None:
+        self._model = model
+        self._function = function
+        self._name: str = getattr(function, "__name__", "index")
+        self.__doc__ = function.__doc__
+
+    def __repr__(self) -> str:
+        return f"<index {self._name} of {kind_of(self._model).kind}>"
+
+
+@overload
+def index(kind: type[R]) -> Callable[[Callable[[R], Iterable[str] | None]], Index[R]]: ...
+@overload
+def index(kind: Kind) -> Callable[[Callable[[Json], Iterable[str] | None]], Index[Json]]: ...
+def index(kind: Model) -> Callable[[Callable[[Any], Iterable[str] | None]], Index[Any]]:
+    """Turn a function from an object to its keys into an index.
+
+    Read it with `ctx.lookup`, or give it to `@operator.controller` to make each key a subject.
+    The function must depend on the object alone.
+    """
+    kind_of(kind)
+    return lambda function: Index(kind, function)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EffectOptions:
+    every: float | None = None
+    timeout: float | None = None
+    daemon: bool = False
+    concurrency: int = 16
+    cleanup: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ControllerSpec:
+    name: str
+    function: Callable[..., Any]
+    subject: Declared | None  # with `index`, the kind that it groups; None for a single key
+    index: Index[Any] | None = None
+    reads: tuple[Declared, ...] = ()
+    owns: tuple[Declared, ...] = ()
+    status: tuple[Declared, ...] = ()
+    effect: EffectOptions | None = None
+
+    @property
+    def keyed(self) -> bool:
+        return self.subject is None or self.index is not None
+
+    @property
+    def declarations(self) -> tuple[Declared, ...]:
+        subject = () if self.subject is None else (self.subject,)
+        return (*subject, *self.reads, *self.owns, *self.status)
+
+
+class Limits(NamedTuple):
+    """The part of the cluster that one instance serves."""
+
+    namespaces: tuple[str, ...] = ()
+    selector: Selector = EVERYTHING
+
+    def __bool__(self) -> bool:
+        return bool(self.namespaces or self.selector.requirements)
+
+    def __str__(self) -> str:
+        return f"{','.join(self.namespaces)};{self.selector}"

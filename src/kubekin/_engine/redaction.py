@@ -1,0 +1,37 @@
+"""Keeps the values of Secrets out of text that people will see."""
+
+import base64
+import binascii
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from kubekin._model.wire import to_wire
+
+MASK = "[secret]"
+_SHORTEST = 4  # masking anything shorter would garble the text and hide nothing
+
+
+def redact(text: str, secrets: Iterable[Any]) -> str:
+    """Mask each value of these Secrets (models or dicts), in the forms that errors quote."""
+    forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, MASK)
+    return text
+
+
+def _forms(secret: Any) -> Iterator[str]:
+    wire = to_wire(secret)
+    for field in ("data", "stringData"):
+        values = wire.get(field)
+        for value in values.values() if isinstance(values, dict) else ():
+            yield str(value)
+            data = str(value).encode(errors="replace")
+            if field == "data":
+                try:
+                    data = base64.b64decode(data, validate=True)
+                except binascii.Error:
+                    continue
+            plain = data.decode(errors="replace")
+            yield from (plain, plain.strip(), repr(data)[2:-1], json.dumps(plain)[1:-1])
+            yield from (line.strip() for line in plain.splitlines() if len(line) >= 16)

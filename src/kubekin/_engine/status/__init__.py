@@ -1,0 +1,1 @@
+"""Status that a controller claims: on its subjects, and on objects that it borrows."""

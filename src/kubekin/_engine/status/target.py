@@ -1,0 +1,310 @@
+"""One object's status: the claims on it merged, and what is withdrawn or carried forward."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from kubekin._cache.entry import Entry, Key
+from kubekin._cache.view import Change, View
+from kubekin._engine import marks
+from kubekin._engine.fieldset import Path, managers_of, show
+from kubekin._engine.reports import Problem, problem_from
+from kubekin._engine.status.claim import StatusClaim
+from kubekin._engine.status.edit import Edit, Write
+from kubekin._engine.status.layout import Layout, is_untracked, names_in
+from kubekin._engine.status.values import CONDITIONS, normal, same
+from kubekin._engine.subject import Subject
+from kubekin._engine.target import Request, Target
+from kubekin._errors import KubekinError
+
+if TYPE_CHECKING:
+    from kubekin._engine.controller import Controller
+
+_NONE: frozenset[Path] = frozenset()
+
+
+def may_hold_claims(controller: "Controller", change: Change) -> bool:
+    """A quick test that spares most objects of a kind a target of their own."""
+    if change.new is None:
+        return False
+    markers = controller.status[change.view.kind][1].entries.values()
+    signs = [controller.manager[:100], *(value for m in markers for value in m.values)]
+    return any(sign.encode() in change.new.body for sign in signs)
+
+
+class StatusTarget(Target[StatusClaim]):
+    is_child = False
+
+    __slots__ = (
+        "_accepted",
+        "_contested",
+        "_entries",
+        "_holds",
+        "_identity",
+        "_inherited",
+        "_must_patch",
+        "_settled",
+    )
+
+    def __init__(self, controller: "Controller", view: View, key: Key) -> None:
+        super().__init__(controller, view, key)
+        self._identity: tuple[str, str] | None = None  # the UID and manager that the rest is about
+        self._inherited = _NONE  # ours when first seen, and claimed by nobody since
+        self._entries = _NONE  # of shared lists, known to be ours
+        self._accepted: dict[Path, tuple[Any, Any]] = {}  # what we sent, and what was stored
+        self._holds = False  # something of ours is on the object
+        self._must_patch = False
+        self._contested: tuple[Path, str | None] | None = None
+        self._settled: str | None = None  # a version at which there was nothing to do
+
+    @property
+    def needed(self) -> bool:
+        return bool(self.claims) or self._holds
+
+    @property
+    def subject(self) -> Subject | None:
+        """The subject that this object is, if any."""
+        view = self.controller.subject_view
+        if view is None or view.kind != self.view.kind:
+            return None
+        return self.controller.subjects.get(self.key)
+
+    @property
+    def leader(self) -> Subject | None:
+        """The subject whose children go first."""
+        return next(iter(self.claims)) if len(self.claims) == 1 else self.subject
+
+    @property
+    def layout(self) -> Layout:
+        return self.controller.layout(self.view.kind)
+
+    def claims_changed(self, depth: int, now: float) -> None:
+        super().claims_changed(depth, now)
+        self._must_patch, self._settled = False, None
+
+    def plan(self) -> Request | None:
+        request = self._plan()
+        denied = self.problem is not None and self.problem.reason == "Forbidden" and self.needed
+        self.controller.engine.health.status_denied(self, denied)
+        return request
+
+    def _plan(self) -> Request | None:
+        if (gap := self.view.gap(self.key[0])) is not None:
+            self._holds = True
+            self.wait_for_watch(gap)
+            return None
+        entry = self.view.entries.get(self.key)
+        subject = self.subject
+        if entry is None or (subject is not None and subject.terminating and not self.claims):
+            self._holds = self.stale = False
+            self._in_sync()
+            return None
+        if self.stale:
+            return self.fetch(self.view, self.key, self.read_back)
+        if entry.resource_version == self._settled:
+            return None
+        if not self.resource.has_status:
+            self._lacks_subresource()
+            return None
+
+        edit, manager = self._look(entry, subject)
+        first_look = self._identity != (entry.meta.uid, manager)
+        if first_look:
+            self._identity = entry.meta.uid, manager
+            self._entries, self._accepted = _NONE, {}
+        mine = {path for path in edit.pieces if self._is_mine(edit, path, manager)}
+        if first_look:
+            self._inherited = frozenset(mine)
+        claimed, kept, conflicted = self._merge(edit, entry, subject, mine)
+        self._inherited = self._inherited.intersection(mine).difference(claimed) or _NONE
+        dying = subject is not None and subject.terminating
+        carried = set(mine) if dying else (mine & kept) | self._carried(subject)
+        carried.difference_update(edit.wanted)
+        stale = {
+            path
+            for path in mine.difference(edit.wanted, carried, conflicted)
+            if normal(edit.pieces[path], self.layout.schema_at(path)) is not None
+            and self._accepted.get(path) != (None, edit.pieces[path])
+        }
+        entries = frozenset(path for path in (*mine, *edit.wanted) if is_untracked(path))
+        self._entries = entries or _NONE
+        must_patch = self._must_patch or not mine.isdisjoint(conflicted)
+        write = edit.write(sorted(carried), sorted(stale), manager=manager, must_patch=must_patch)
+        self._holds = bool(carried) or write is not None
+        if write is None:
+            self._settled = None if carried else entry.resource_version
+            self._in_sync()
+            return None
+        first = next(iter(edit.changed), None)
+        self._contested = None if first is None else (first, edit.rival(first))
+        return self._request(entry, write, manager, edit, stale)
+
+    def _look(self, entry: Entry, subject: Subject | None) -> tuple[Edit, str]:
+        controller = self.controller
+        limits = controller.engine.limits
+        manager = controller.manager
+        alone = not limits.selector.requirements and (
+            not limits or self.key[0] in limits.namespaces
+        )
+        if subject is None and not alone:
+            manager = marks.borrowing_manager(manager, str(limits))
+        borrowers = marks.borrowing_prefix(controller.manager)
+        document = entry.document()
+        ours, others = [], []
+        for managed in managers_of(document):
+            if "f:status" not in managed.fields:
+                continue
+            if managed.manager == manager or (not limits and managed.manager.startswith(borrowers)):
+                ours.append(managed)
+            elif managed.manager != controller.manager:
+                others.append(managed)
+        status = document.get("status")
+        now = controller.engine.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        live = status if isinstance(status, dict) else {}
+        return Edit(self.layout, live, ours, others, now), manager
+
+    def _is_mine(self, edit: Edit, path: Path, manager: str) -> bool:
+        if not is_untracked(path):
+            return edit.is_ours(path)
+        # Instances with other limits write the same marker, so to them it proves nothing.
+        return path in self._entries or (
+            manager == self.controller.manager and self.layout.is_marked(path, edit.pieces[path])
+        )
+
+    def _merge(
+        self, edit: Edit, entry: Entry, subject: Subject | None, mine: set[Path]
+    ) -> tuple[set[Path], set[Path], set[Path]]:
+        """Fill in what the edit wants. Returns the claimed, kept and conflicted paths."""
+        claims = [(s, c) for s, c in self.claims.items() if c.uid == entry.meta.uid]
+        if len(claims) > 1:
+            claims.sort(key=lambda pair: (pair[0] is not subject, pair[0].rank))
+        claimed = {path for _, claim in claims for path in claim.values}
+        kept = {path for _, claim in claims for path in claim.kept}
+        leaving = mine - claimed - kept
+        winners: dict[Path, Subject] = {}
+        conflicted: set[Path] = set()
+        refusals: dict[Subject, str] = {}
+        for claimant, claim in claims:
+            for path, value in claim.values.items():
+                if path in claim.guests and self.layout.find(edit.live, path[:2]) is None:
+                    continue
+                if path in winners:
+                    winner, won = winners[path], edit.claimed[path]
+                    if not same(value, won, self.layout.schema_at(path), path[-1][2:]):
+                        refusals.setdefault(claimant, f"{_shown(path)} is claimed by {winner}")
+                    continue
+                stored = edit.as_stored(path, value)
+                differs = edit.differs(path, stored) and (
+                    self._accepted.get(path) != (value, edit.pieces.get(path))
+                )
+                force = claimant is subject or path in claim.forced
+                if differs and (why := self._obstacle(edit, path, mine, leaving, force=force)):
+                    refusals.setdefault(claimant, why)
+                    conflicted.add(path)
+                    continue
+                winners[path] = claimant
+                edit.claimed[path], edit.wanted[path] = value, stored
+                if differs:
+                    edit.changed.append(path)
+        kind = self.view.kind
+        self.refuse(
+            {s: Problem("Conflict", f"on {self.ref}, {why}", kind) for s, why in refusals.items()}
+        )
+        return claimed, kept, conflicted.difference(winners)
+
+    def _obstacle(
+        self, edit: Edit, path: Path, mine: set[Path], leaving: set[Path], *, force: bool
+    ) -> str | None:
+        if (limit := edit.overflows(path, leaving)) is not None:
+            return f"{_shown(path[:-1])} is full at {limit} entries"
+        if force or path not in edit.pieces:
+            return None
+        if not is_untracked(path):
+            rival = edit.rival(path)
+            return rival and f"{_shown(path)} is managed by {rival!r}; force=True would take it"
+        # Any other shared entry names its writer among the fields that identify it.
+        if path[-2] != f"f:{CONDITIONS}" or path in mine or self._may_be_ours(edit, path):
+            return None
+        return f"{_shown(path)} was written by someone else; force=True would take it"
+
+    def _may_be_ours(self, edit: Edit, path: Path) -> bool:
+        """After a restart, an undeclared condition counts as ours if we wrote its list last."""
+        declared = names_in(path) in self.layout.markers
+        return not declared and not self._entries and edit.is_ours(path)
+
+    def _carried(self, subject: Subject | None) -> set[Path]:
+        """What an earlier process claimed stays until we know that nobody claims it still."""
+        controller = self.controller
+        if not self._inherited:
+            return set()
+        if subject is not None and not subject.complete:
+            subject.parked[self] = None
+        elif not controller.informed and (subject is None or controller.claims_on_peers):
+            controller.parked[self] = None
+            controller.say_uninformed()
+        elif subject is not None or not controller.may_be_anothers_subject(self.view.kind):
+            return set()
+        return set(self._inherited)
+
+    def _request(
+        self, entry: Entry, write: Write, manager: str, edit: Edit, stale: set[Path]
+    ) -> Request:
+        body: dict[str, Any] = {"metadata": {"resourceVersion": entry.resource_version}}
+        if write.status:
+            body["status"] = write.status
+        if write.applies:
+            body |= {"apiVersion": self.view.kind.api_version, "kind": self.view.kind.kind}
+            body["metadata"]["name"] = self.key[1]
+
+        def answered(answer: bytes) -> None:
+            self.controller.engine.cache.observe(self.view.kind, answer)
+            stored = self.layout.pieces(msgspec.json.decode(answer).get("status") or {})
+            # The server may normalise, default or drop what we send. Do not insist.
+            self._accepted = {p: (None, stored[p]) for p in stale if p in stored} | {
+                path: (edit.claimed[path], stored.get(path))
+                for path, value in edit.wanted.items()
+                if stored.get(path) != value
+            }
+            self.succeeded()
+
+        def failed(error: KubekinError) -> None:
+            if write.applies and problem_from(error, self.view.kind, "").reason == "Invalid":
+                self._must_patch = True  # an apply cannot withdraw everything that a patch can
+                self.controller.engine.rediscover(self.view.kind)
+            else:
+                self.write_failed(error, f"write the status of {self.ref}")
+
+        verb: Any = "apply" if write.applies else "patch"
+        return Request(
+            verb, self, self.resource, self.key, answered, failed, body, manager, "status"
+        )
+
+    def _lacks_subresource(self) -> None:
+        kind = self.view.kind
+        self._holds = False
+        if self.claims:
+            self.controller.parked[self] = None
+            self.controller.engine.rediscover(kind)
+            message = (
+                f"cannot write the status of {self.ref}: {kind} has no status subresource; "
+                "add 'subresources: {status: {}}' to its CRD"
+            )
+            self.report(Problem("Invalid", message, kind))
+
+    def _in_sync(self) -> None:
+        self.problem, self.failures, self.retry_at = None, 0, 0.0
+        self.damper.in_sync(self.controller.engine.clock.monotonic())
+
+    def describe_fight(self) -> str:
+        if self._contested is None or self._contested[1] is None:
+            what = _shown(self._contested[0]) if self._contested else "the status"
+            return f"{what} of {self.ref} never settles; writing it less often"
+        path, rival = self._contested
+        return (
+            f"the field manager {rival!r} keeps changing {_shown(path)} of {self.ref}; "
+            "writing it less often"
+        )
+
+
+def _shown(path: Path) -> str:
+    return show(("f:status", *path))

@@ -6,6 +6,8 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from kubekin._codegen.records import Absent, Field, Place, Record, Type
 from kubekin._codegen.sources import Source, custom_name
 from kubekin._codegen.words import class_name, singular
@@ -148,6 +150,8 @@ class Translation:
         elif owner.node.embedded:
             properties |= dict.fromkeys(_TYPE_META, Node(type="string"))
             properties["metadata"] = Node(ref=f"{META}ObjectMeta")
+            required = (*owner.node.required, *_TYPE_META)
+            owner = owner._replace(node=replace(owner.node, required=required))
         return tuple(self._field(name, properties[name], owner) for name in sorted(properties))
 
     def _field(self, name: str, node: Node, owner: _Owner) -> Field:

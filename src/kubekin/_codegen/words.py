@@ -8,8 +8,8 @@ _WORD = re.compile(r"[A-Z]{2,}(?:s|v\d+)(?![a-z])|[A-Z]+\d*(?![a-z])|[A-Z]?[a-z0
 _MISREAD = {"openAPIV3": "openApiV3", "OAuth": "Oauth"}
 _NOT_PLURAL = ("ss", "us", "is", "tls", "dns", "cors", "https", "series", "kubernetes", "alias")
 
-# Names that a generated class body needs, and that no qualified spelling can replace.
-_TAKEN_IN_A_CLASS = frozenset({"builtins", "datetime", "meta_v1", "msgspec", "self"})
+# Names that a generated class body needs for itself, and one that linters refuse.
+_TAKEN_IN_A_CLASS = frozenset({"builtins", "datetime", "l", "meta_v1", "msgspec", "self"})
 
 
 def words(text: str) -> list[str]:

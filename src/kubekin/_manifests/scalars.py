@@ -8,6 +8,7 @@ from kubekin._model.kinds import Json
 
 INT_OR_STRING = "x-kubernetes-int-or-string"
 
+_DAY = r"0*[1-9]\d*-\d\d-\d\d"
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?"
 _ZONE = r"([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)"
 _NUMBER = r"\d{1,8}(\.\d+)?"
@@ -15,9 +16,9 @@ _NUMBER = r"\d{1,8}(\.\d+)?"
 _TEXTS: dict[type[types.Type], Json] = {
     types.DateTimeType: {
         "format": "date-time",
-        "pattern": rf"^[1-9]\d{{3}}-\d\d-\d\d[Tt]{_CLOCK}{_ZONE}$",
+        "pattern": f"^{_DAY}[Tt]{_CLOCK}{_ZONE}$",
     },
-    types.DateType: {"format": "date", "pattern": r"^[1-9]"},
+    types.DateType: {"format": "date", "pattern": f"^{_DAY}$"},
     types.TimeType: {"pattern": f"^{_CLOCK}{_ZONE}?$"},
     types.TimeDeltaType: {
         "pattern": rf"^-?P(\d{{1,8}}D|(\d{{1,8}}D)?T(\d{{1,8}}H|(\d{{1,8}}H)?"
@@ -50,7 +51,9 @@ def scalar_schema(declared: types.Type) -> Json | None:
             lengths = given(minLength=declared.min_length, maxLength=declared.max_length)
             return {"type": "string", **lengths, **given(pattern=_re2(declared.pattern))}
         case types.BytesType() | types.ByteArrayType():
-            return {"type": "string", "format": "byte", **_base64_lengths(declared)}
+            # The server's check of this format refuses the empty string.
+            base64 = [{"format": "byte"}, {"maxLength": 0}]
+            return {"type": "string", "anyOf": base64, **_base64_lengths(declared)}
         case types.LiteralType():
             return _choice(list(declared.values))
         case types.EnumType():
@@ -68,7 +71,7 @@ def union_schema(members: list[Json]) -> Json:
     by_type = {member.get("type"): dict(member) for member in members}
     if len(by_type) == len(members):
         integer, number, text = (by_type.pop(name, {}) for name in ("integer", "number", "string"))
-        if not by_type and "enum" not in integer and "format" not in text:
+        if not by_type and "enum" not in integer and not text.keys() & {"format", "anyOf"}:
             # Whole numbers are decoded as the integer member, so its bounds must hold too.
             merged = {**number, **integer, **text}
             merged.pop("format", None)

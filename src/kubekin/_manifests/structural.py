@@ -243,7 +243,7 @@ def _default(field: types.Field, owner: _Record, schema: Json) -> Any:
         inner = schema.get("properties", {}).values()
         return value if any("default" in child for child in inner) else None
     unsent = isinstance(owner, types.StructType) and owner.cls.__struct_config__.omit_defaults
-    if value == [] or (value == "" and (unsent or "format" in schema)):
+    if value == [] or (value == "" and unsent):
         return None
     return value if _fits(value, field, owner) else None
 

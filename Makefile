@@ -22,7 +22,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 models: $(READY)
-	$(BIN)/python -m kubekin._codegen.shipped
+	$(BIN)/python -m kubekin._cli.shipped_models
 
 clean:
 	rm -rf $(VENV)

@@ -9,8 +9,8 @@ from rich.pretty import pretty_repr
 
 import kubekin.models
 from kubekin import Kind
+from kubekin._cli.shipped_models import FOLDER
 from kubekin._codegen.modules import built_in_modules
-from kubekin._codegen.shipped import FOLDER
 from kubekin._model.kinds import info_of
 from kubekin._model.wire import from_wire, to_wire
 from kubekin._yaml import load_documents

@@ -11,9 +11,9 @@ from models.support import (
     kinds_in,
 )
 
+from kubekin._cli.shipped_models import FOLDER
 from kubekin._codegen.gateway import gateway_module
 from kubekin._codegen.modules import user_module
-from kubekin._codegen.shipped import FOLDER
 from kubekin._codegen.sources import from_crds
 from kubekin._yaml import load_documents
 from kubekin.models import gateway_v1

@@ -3,14 +3,14 @@
 import argparse
 import sys
 
-from kubekin._cli.target import load_operator
-from kubekin._operator import defined_models
+from kubekin._cli.target import HELP, load_operator
 from kubekin._manifests.crds import crd_for
+from kubekin._operator import defined_models
 from kubekin._yaml import dump_documents
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    parser.add_argument("target", metavar="TARGET", help="file.py or package.module[:attribute]")
+    parser.add_argument("target", metavar="TARGET", help=HELP)
     target = parser.parse_args(argv).target
     crds = [crd_for(model) for model in defined_models(load_operator(target))]
     if not crds:

@@ -71,6 +71,9 @@ class Controller:
     def targets(self, *, children: bool) -> dict[tuple[Kind, Key], Any]:
         return self.children if children else self.statuses
 
+    def has(self, target: "Target[Any]") -> bool:
+        return self.targets(children=target.is_child).get((target.view.kind, target.key)) is target
+
     def serves(self, entry: Entry) -> bool:
         meta = entry.meta
         if not self.engine.limits.selector.matches(meta.labels):

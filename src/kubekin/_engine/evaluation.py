@@ -177,6 +177,7 @@ def _fail(subject: Subject, run: Evaluation, error: BaseException) -> None:
 def run_again(subject: Subject, delay: float) -> None:
     engine = subject.controller.engine
     engine.timers.set(subject, engine.clock.monotonic() + delay)
+    engine.wake()
 
 
 def _where(subject: Subject) -> dict[str, str]:

@@ -164,7 +164,7 @@ class Ledger:
         target: Target[Any] = self.queue.take()
         controller = target.controller
         address = (target.view.kind, target.key)
-        if controller.targets(children=target.is_child).get(address) is not target:
+        if not controller.has(target):
             return None  # dropped while something still waited with it
         if (flight := self.flights.get(address)) is not None:
             if flight.target is not target:
@@ -188,7 +188,8 @@ class Ledger:
             request, due = None, False
             self._contain(target)
         if request is None or not due:
-            self._tried(target, address)
+            if request is None or not target.unsure:  # else its batch waits to learn what landed
+                self._tried(target, address)
             return None
         request.depth = target.depth
         request.subjects = tuple(target.awaited_by)
@@ -247,7 +248,7 @@ class Ledger:
     def _is_due(self, request: Request) -> bool:
         target = request.target
         now = self.engine.clock.monotonic()
-        due = target.retry_at
+        due = target.read_at if target.stale else target.retry_at
         if request.writes and (damped := target.damper.next_write(now)) > now:
             due = max(due, damped)
             target.say("Fight", target.describe_fight(), list(target.claims))

@@ -7,6 +7,7 @@ OWNER_LABEL = "kubekin.dev/owner"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 
 OWNER = "kubekin.dev/owner"
+SELF = "kubekin.dev/self"
 DIGEST = "kubekin.dev/digest"
 SHARED = "kubekin.dev/shared"
 OUTLIVE = "kubekin.dev/outlive"
@@ -14,7 +15,7 @@ PARTITION = "kubekin.dev/partition"
 ADOPT = "kubekin.dev/adopt"
 
 LABELS = (CONTROLLER_LABEL, OWNER_LABEL)
-HOLDER_ANNOTATIONS = (OWNER, SHARED, OUTLIVE, PARTITION)
+HOLDER_ANNOTATIONS = (OWNER, SELF, SHARED, OUTLIVE, PARTITION)
 ANNOTATIONS = (*HOLDER_ANNOTATIONS, DIGEST, ADOPT)
 
 SHARED_BY_REFERENCES = "references"
@@ -50,6 +51,10 @@ def borrowing_prefix(own: str) -> str:
 
 def controller_label(operator: str, controller: str) -> str:
     return fit(f"{operator}.{controller}", 63)
+
+
+def self_of(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
 
 
 def key_label(key: str) -> str:

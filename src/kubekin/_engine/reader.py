@@ -98,7 +98,7 @@ class Reader:
             return Live(controller, entry).fields is not None
         # Two watches show the same child, and this one may be a moment behind the other.
         target = controller.children.get((ref.kind, key))
-        return target is not None and target.was(ref.uid)
+        return target is not None and target.accepted.uid == ref.uid
 
     def _problems(self) -> builtins.list[Problem]:
         health = self._run.controller.engine.health

@@ -62,10 +62,12 @@ class Target(Generic[C]):
         "key",
         "observers",
         "problem",
+        "read_at",
         "refusals",
         "retry_at",
         "said",
         "stale",
+        "unsure",
         "view",
     )
 
@@ -81,7 +83,9 @@ class Target(Generic[C]):
         self.damper = Damper()
         self.stale = False  # the cache may be behind on it, so read it before deciding
         self.failures = 0
+        self.unsure = False  # our last write may or may not have landed
         self.retry_at = 0.0
+        self.read_at = 0.0  # the same, for the read that `stale` asks for
         self.problem: Problem | None = None  # of the last attempt
         self.refusals: dict[Subject, Problem] = {}  # of claims that cannot be attempted
         self.said: tuple[str, ...] = ()
@@ -102,7 +106,7 @@ class Target(Generic[C]):
 
     def read_back(self, answer: bytes | None, uid: str) -> None:
         """Take the answer to a get of this object; `uid` is the one cached when it was sent."""
-        self.stale = False
+        self.stale = self.unsure = False
         self.learn(self.view, self.key, answer, uid)
 
     @property
@@ -129,7 +133,7 @@ class Target(Generic[C]):
         self.depth = min(self.depth, depth) if self.awaited_by else depth
         self.damper.claim_changed(depth, now)
         if depth < FREE_STRIKES:
-            self.failures, self.retry_at = 0, 0.0
+            self.failures, self.retry_at, self.read_at = 0, 0.0, 0.0
 
     def tell_observers(self, cause: Cause | None = None) -> None:
         for subject, observation in self.observers.items():
@@ -172,14 +176,17 @@ class Target(Generic[C]):
 
     def write_failed(self, error: KubekinError, doing: str) -> None:
         status = error.status if isinstance(error, ApiError) else None
-        # Without a clear refusal, the write may have landed.
-        self.stale = status is None or status in (404, 409) or status >= 500
-        if status == 409 and self.failures < _QUICK_CONFLICTS:
+        raced = status == 409 or (status == 404 and not self.is_child)  # its object has just gone
+        if raced and self.failures < _QUICK_CONFLICTS:
             self.failures += 1
         else:
             self.fail(error, doing)
+        self.unsure = status is None or status >= 500
+        self.stale, self.read_at = self.unsure or status in (404, 409), 0.0
 
     def fail(self, error: KubekinError, doing: str) -> None:
+        if isinstance(error, ApiError) and error.status < 500:
+            self.unsure = False  # we cannot find out, so there is nothing to wait for
         problem = problem_from(error, self.view.kind, doing)
         problem = Problem(problem.reason, self.redacted(problem.message), problem.kind)
         self.back_off(0.1 if problem.reason == "Other" else 0.5)
@@ -188,7 +195,7 @@ class Target(Generic[C]):
     def back_off(self, first: float) -> None:
         self.failures += 1
         now = self.controller.engine.clock.monotonic()
-        self.retry_at = now + backoff(self.failures, first, _LONGEST_RETRY)
+        self.retry_at = self.read_at = now + backoff(self.failures, first, _LONGEST_RETRY)
 
     def report(self, problem: Problem, *, event: bool = True) -> None:
         if problem != self.problem:

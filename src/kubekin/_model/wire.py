@@ -62,8 +62,8 @@ def _fields(model: type[msgspec.Struct]) -> tuple[tuple[str, str, Any], ...]:
         if field.default_factory is not msgspec.NODEFAULT:
             if field.encode_name in _READ_AS_EMPTY:
                 unsent = {}
-            elif omits and field.default_factory in (list, dict):
-                unsent = field.default_factory()
+            elif omits and not to_wire(empty := field.default_factory()):
+                unsent = to_wire(empty)
         elif omits and field.default is not msgspec.NODEFAULT:
             unsent = to_wire(field.default)
         fields.append((field.name, field.encode_name, unsent))

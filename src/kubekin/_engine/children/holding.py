@@ -7,7 +7,8 @@ import msgspec
 
 from kubekin._cache.entry import Entry, Key
 from kubekin._engine import marks
-from kubekin._engine.fieldset import Managed, managers_of
+from kubekin._engine.children.claim import ChildClaim
+from kubekin._engine.fieldset import Managed, managers_of, owns
 from kubekin._engine.subject import Subject
 from kubekin._model.kinds import Json
 from kubekin._model.meta import ObjectMeta, OwnerReference
@@ -74,7 +75,7 @@ class Holding(NamedTuple):
 def holding_for(sharers: Sequence[Subject], child: Key, *, outlive: bool) -> Holding:
     """The marks of a child that the first subject holds and the rest share."""
     holder = sharers[0]
-    annotations = {marks.OWNER: msgspec.json.encode(_owner(holder)).decode()}
+    annotations = {marks.OWNER: owner_annotation(holder), marks.SELF: marks.self_of(*child)}
     referable = not outlive and all(
         subject.uid and may_refer(subject.namespace, child) for subject in sharers
     )
@@ -103,6 +104,10 @@ def holding_for(sharers: Sequence[Subject], child: Key, *, outlive: bool) -> Hol
 def may_refer(owner_namespace: str, child: Key) -> bool:
     """Across namespaces, the collector would delete the child while its owner lives."""
     return not owner_namespace or owner_namespace == child[0]
+
+
+def owner_annotation(subject: Subject) -> str:
+    return msgspec.json.encode(_owner(subject)).decode()
 
 
 def _owner(subject: Subject) -> Owner:
@@ -139,6 +144,10 @@ class Live:
     @property
     def fields(self) -> Json | None:
         """Our field set, or None if our manager has never applied this object."""
+        meta = self.meta
+        # A whole copy of a child is stored with the original's managedFields.
+        if meta.annotations.get(marks.SELF) not in (None, marks.self_of(meta.namespace, meta.name)):
+            return None
         manager = self.controller.manager
         ours = (m for m in self.managers if m.manager == manager and m.applied)
         return next((m.fields for m in ours if not m.subresource), None)
@@ -150,6 +159,11 @@ class Live:
     @property
     def labelled(self) -> bool:
         return self.label == self.controller.label
+
+    @property
+    def is_ours(self) -> bool:
+        """Our manager without our label is drift. Our label without our manager is a copy."""
+        return (self.labelled or self.label is None) and self.fields is not None
 
     @property
     def holder_mark(self) -> str:
@@ -178,3 +192,15 @@ class Live:
             {name: annotations[name] for name in marks.HOLDER_ANNOTATIONS if name in annotations},
             tuple(r for r in self.meta.owner_references or () if owner and r.kind == owner.kind),
         )
+
+    def bears(self, holding: Holding, claim: ChildClaim) -> bool:
+        """Whether it has these marks, and no owner reference of ours beyond them."""
+        if not self.labelled or not holding.is_on(self.meta):
+            return False
+        extra = {reference.uid for reference in self.meta.owner_references or ()}
+        extra.difference_update(reference.uid for reference in holding.references)
+        if extra:
+            declared = claim.document()["metadata"].get("ownerReferences", ())
+            extra.difference_update(reference.get("uid") for reference in declared)
+        path = ("f:metadata", "f:ownerReferences")
+        return not any(owns(self.fields, (*path, f'k:{{"uid":"{uid}"}}')) for uid in extra)

@@ -25,8 +25,8 @@ def plan_removal(target: "ChildTarget", live: Live) -> Request | None:
     if live.fields is None:
         if live.owner is not None:
             message = (
-                f"{target.ref} has this controller's label but not its field manager, as a copy "
-                "or a restored backup would; nothing declares it, so delete it if it is unwanted"
+                f"{target.ref} has this controller's label but was not written by it, like a copy "
+                "or a restored backup; nothing declares it, so delete it if it is unwanted"
             )
             target.say("NotOurs", message, [])
         return None
@@ -89,7 +89,8 @@ def _lets_go(target: "ChildTarget", subject: Subject) -> bool:
     if subject.terminating or subject.dirty:
         return False
     if not subject.complete:
-        if subject.waits_for is not None:
+        # A first list that is merely on its way is no news, and a restart must be quiet.
+        if subject.waits_for is not None and not target.controller.engine.health.pending:
             _say_waiting(target, f"{subject} waits for {subject.waits_for}", [])
         return False
     for child in subject.unsettled:

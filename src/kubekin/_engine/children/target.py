@@ -5,18 +5,16 @@ Guarantees
 - An update or delete names the UID and version that it was decided on.
 """
 
-import shlex
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from kubekin._cache.entry import SECRET, Entry, Keep, Key, decode, identify, metadata_of
 from kubekin._cache.view import Change, View
-from kubekin._engine import marks
+from kubekin._engine.children.acceptance import Acceptance, meets
+from kubekin._engine.children.adoption import may_adopt, names_as_owner, why_not_ours
 from kubekin._engine.children.claim import KEEP, ChildClaim
-from kubekin._engine.children.drift import same_by_value, still_declared
 from kubekin._engine.children.holding import Holding, Live, holding_for
 from kubekin._engine.children.pruning import plan_removal
 from kubekin._engine.children.standing import Standing, standing_of
-from kubekin._engine.fieldset import leaves, owned_values, owns, show
 from kubekin._engine.reports import Problem
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
@@ -30,25 +28,19 @@ _CREATE_ONLY = "1"
 _WHILE_OTHERS_DECIDE = 0.05
 
 
-class _Accepted(NamedTuple):
-    """What the server made of a claim: defaults, normal forms and webhooks' edits included."""
-
-    digest: str
-    entry: Entry
-
-
 class ChildTarget(Target[ChildClaim]):
     is_child = True
 
     __slots__ = (
-        "_accepted",
         "_cutoff",
         "_held",
         "_holder",
         "_replacing",
         "_stranger",
+        "_surprised",
         "_vouched",
         "_was_live",
+        "accepted",
         "leavers",
         "verdict",
     )
@@ -58,9 +50,10 @@ class ChildTarget(Target[ChildClaim]):
         self.leavers: tuple[Subject, ...] = ()  # gave up their claim since it was last in sync
         self.verdict: tuple[str, Standing] | None = None
         self._holder: Subject | None = None
-        self._accepted: _Accepted | None = None
+        self.accepted = Acceptance()
         self._stranger: Entry | None = None  # holds the name, and no watch of ours sees it
         self._was_live = False
+        self._surprised = False  # it turned out to exist, though its claimants read a miss
         self._vouched = False  # the server has just shown the holder alive
         self._held: tuple[Subject, ...] = ()
         self._cutoff: int | None = None
@@ -84,15 +77,11 @@ class ChildTarget(Target[ChildClaim]):
             self._was_live, self._stranger = True, None
         elif self.claims and not ours:
             # Losing our label looks like a deletion. Nobody may act on the miss until we know.
-            self.stale, self.retry_at = True, 0.0
+            self.stale, self.retry_at, self.read_at = True, 0.0, 0.0
             self.stop_holding()
             self._held = tuple(self.claims)
             for subject in self._held:
                 subject.holds += 1
-
-    def was(self, uid: str) -> bool:
-        """Whether the object with this UID is, or lately was, the child that we wrote."""
-        return self._accepted is not None and self._accepted.entry.meta.uid == uid
 
     def stop_holding(self) -> None:
         held, self._held = self._held, ()
@@ -107,9 +96,11 @@ class ChildTarget(Target[ChildClaim]):
             return False
         live = Live(self.controller, entry)
         if aspect == "synced":
-            return entry.meta.deletion_timestamp is None and self._as_declared(claim, live)
-        return self._is_ours(live) and (
-            live.holder_mark == subject.mark or bool(live.shared) or self._as_declared(claim, live)
+            return entry.meta.deletion_timestamp is None and self.accepted.holds(claim, live)
+        return live.is_ours and (
+            live.holder_mark == subject.mark
+            or bool(live.shared)
+            or self.accepted.holds(claim, live)
         )
 
     def plan(self) -> Request | None:
@@ -139,13 +130,19 @@ class ChildTarget(Target[ChildClaim]):
         return None
 
     def _plan_claimed(self, live: Live | None) -> Request | None:
+        if self._surprised:
+            # They may have minted a value for it, which must not replace the one that it holds.
+            if (behind := next((s for s in self.claims if s.dirty), None)) is not None:
+                behind.parked[self] = None
+                return None
+            self._surprised = False
         holder = self._elect(live)
         claim = self.claims[holder]
         if claim is KEEP and all(other is KEEP for other in self.claims.values()):
             self._stranger, self.refusals = None, {}
             self._in_sync()
             return None
-        if live is not None and not self._is_ours(live) and not self._may_adopt(live, claim):
+        if live is not None and not live.is_ours and not may_adopt(live, claim):
             self._name_taken(live)
             return None
         if live is not None and live.meta.deletion_timestamp is not None:
@@ -155,12 +152,12 @@ class ChildTarget(Target[ChildClaim]):
             return None
 
         keeps_marks = claim is KEEP
-        if live is not None and self._is_ours(live):
+        if live is not None and live.is_ours:
             if live.holder_mark != holder.mark and live.owner is not None:
                 standing = standing_of(self, live)
                 if isinstance(standing, Request):
                     return standing
-                if not self._is_free(standing) and not self._marks_are_damaged(live, holder):
+                if not self._is_free(standing) and not names_as_owner(live, holder):
                     self._held_by_another(live, str(live.owner))
                     return None
             # A sharer that has not run yet must not lose its owner reference.
@@ -186,7 +183,7 @@ class ChildTarget(Target[ChildClaim]):
         else:
             outlive = any(self.claims[subject].outlive for subject in sharers)
             holding = holding_for(sharers, self.key, outlive=outlive)
-        if live is not None and self._is_marked(live, holding) and self._as_declared(claim, live):
+        if live is not None and live.bears(holding, claim) and self.accepted.holds(claim, live):
             self._in_sync()
             return None
         self._unsettle()
@@ -221,7 +218,7 @@ class ChildTarget(Target[ChildClaim]):
 
         def answered(answer: bytes) -> None:
             self._vouched, self._stranger = False, None
-            self._accepted = _Accepted(claim.digest, self._take(answer))
+            self.accepted.take(claim, self._take(answer))
             self.succeeded()
 
         def failed(error: KubekinError) -> None:
@@ -278,11 +275,12 @@ class ChildTarget(Target[ChildClaim]):
         if answer is not None and self.key not in self.view.entries:
             head = identify(answer)
             entry = decode(answer, head.resource_version, (), Keep.WHOLE)
-            if not self._is_ours(Live(self.controller, entry)):
+            if not Live(self.controller, entry).is_ours:
                 self._stranger = entry
             elif self.claims:
                 for source in self.view.sources:
                     source.observe(answer, head, pin=True)
+        self._surprised = not uid and self.key in self.view.entries
         self.stop_holding()
 
     def _take(self, answer: bytes) -> Entry:
@@ -317,51 +315,18 @@ class ChildTarget(Target[ChildClaim]):
         standing.parked[self] = None
         return standing.known or standing.terminating
 
-    def _marks_are_damaged(self, live: Live, holder: Subject) -> bool:
-        """The label is wrong but the annotation names the holder, as after a hand edit."""
-        named = holding_for([holder], self.key, outlive=False).annotations[marks.OWNER]
-        return live.meta.annotations.get(marks.OWNER) == named
-
     def _held_by_another(self, live: Live, holder: str) -> None:
         """Claims that the child already meets are served; the rest wait for it to be free."""
         taken = Problem("NameTaken", f"{self.ref} is held by {holder}", self.view.kind)
-        unmet = [s for s, c in self.claims.items() if c is not KEEP and not self._meets(c, live)]
+        unmet = [s for s, c in self.claims.items() if c is not KEEP and not meets(c, live)]
         self.refuse(dict.fromkeys(unmet, taken))
         self._in_sync()
 
-    def _is_ours(self, live: Live) -> bool:
-        if self._accepted is not None and self._accepted.entry is live.entry:
-            return True
-        return live.fields is not None and (live.labelled or live.label is None)
-
-    def _may_adopt(self, live: Live, claim: ChildClaim) -> bool:
-        if live.meta.annotations.get(marks.ADOPT) == live.meta.uid and claim is not KEEP:
-            return True
-        if live.fields is not None and not self._applied_by(live, live.label):
-            return claim is not KEEP  # our label was overwritten by hand
-        return claim.adopt and (live.labelled or live.label is None)
-
-    def _applied_by(self, live: Live, label: str | None) -> bool:
-        """Whether the controller label was set by another kubekin controller."""
-        path = ("f:metadata", "f:labels", f"f:{marks.CONTROLLER_LABEL}")
-        return label is not None and any(
-            m.manager.startswith("kubekin/") and owns(m.fields, path) for m in live.managers
-        )
-
     def _name_taken(self, live: Live) -> None:
-        message = f"{self.ref} exists and is not this controller's"
-        if live.labelled:
-            namespace, name = self.key
-            resource = f"{self.resource.plural}.{self.view.kind.group}".rstrip(".")
-            words = ["kubectl", "annotate", "--overwrite", resource, name]
-            words += ["-n", namespace] if namespace else []
-            command = shlex.join([*words, f"{marks.ADOPT}={live.meta.uid}"])
-            message = (
-                f"{self.ref} has this controller's label but not its field manager, as a copy or "
-                f"a restored backup would; to adopt it, run: {command}"
-            )
         self._unsettle()
-        self.report(Problem("NameTaken", message, self.view.kind))
+        self.report(
+            Problem("NameTaken", why_not_ours(live, self.ref, self.resource), self.view.kind)
+        )
         if self._stranger is not None:
             self._look_for_the_name_later()
 
@@ -385,40 +350,9 @@ class ChildTarget(Target[ChildClaim]):
 
     # Whether it is as declared.
 
-    def _is_marked(self, live: Live, holding: Holding) -> bool:
-        if not live.labelled or not holding.is_on(live.meta):
-            return False
-        wanted = {reference.uid for reference in holding.references}
-        return not any(s.uid not in wanted and live.refers_to(s.uid) for s in self.leavers)
-
     def _lost_a_reference(self, live: Live, holding: Holding) -> bool:
         return live.holder_mark == holding.owner and not all(
             live.refers_to(reference.uid) for reference in holding.references
-        )
-
-    def _as_declared(self, claim: ChildClaim, live: Live) -> bool:
-        accepted = self._accepted
-        if (
-            accepted
-            and accepted.digest == claim.digest
-            and accepted.entry.meta.uid == live.meta.uid
-        ):
-            if accepted.entry.resource_version == live.entry.resource_version:
-                return True
-            same = bool(_ours_in(live) == _ours_in(Live(self.controller, accepted.entry)))
-        else:
-            same = self._meets(claim, live)
-        if same:
-            self._accepted = _Accepted(claim.digest, live.entry)
-        return same
-
-    def _meets(self, claim: ChildClaim, live: Live) -> bool:
-        if (fields := live.fields) is None:
-            return False
-        if self.view.kind == SECRET:
-            return same_by_value(claim.document(), live.document, fields)
-        return live.meta.annotations.get(marks.DIGEST) == claim.digest and still_declared(
-            claim.document(), live.document, fields
         )
 
     def _in_sync(self) -> None:
@@ -443,24 +377,14 @@ class ChildTarget(Target[ChildClaim]):
             subject.unsettled[self] = None
 
     def describe_fight(self) -> str:
-        entry, accepted = self.view.entries.get(self.key), self._accepted
-        if self.claims and entry is None and self._was_live:
-            return f"{self.ref} keeps being deleted; writing it less often"
+        entry = self.view.entries.get(self.key)
         claim = self.claims.get(self._holder) if self._holder else None
-        if entry and accepted and claim and claim.digest == accepted.digest:
-            live = Live(self.controller, entry)
-            before = Live(self.controller, accepted.entry).fields or {}
-            if lost := [path for path in leaves(before) if not owns(live.fields, path)]:
-                others = [m for m in live.managers if m.manager != self.controller.manager]
-                rivals = [m.manager for m in others if owns(m.fields, lost[0])]
-                rival = f"the field manager {rivals[0]!r}" if rivals else "something"
-                return (
-                    f"{rival} keeps changing {show(lost[0])} of {self.ref}; writing it less often"
-                )
-            return f"something keeps changing {self.ref}; writing it less often"
-        return f"what is declared for {self.ref} never settles; writing it less often"
-
-
-def _ours_in(live: Live) -> Any:
-    fields = live.fields
-    return fields and (fields, owned_values(live.document, fields))
+        if claim is not None and entry is None and self._was_live:
+            what = f"{self.ref} keeps being deleted"
+        elif claim and entry and self.accepted.is_for(claim):
+            rival, field = self.accepted.rival(Live(self.controller, entry))
+            who = f"the field manager {rival!r}" if rival else "something"
+            what = f"{who} keeps changing {f'{field} of ' if field else ''}{self.ref}"
+        else:
+            what = f"what is declared for {self.ref} never settles"
+        return f"{what}; writing it less often"

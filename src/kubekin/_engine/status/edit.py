@@ -18,6 +18,9 @@ from kubekin._engine.status.values import (
 from kubekin._model.kinds import Json
 from kubekin._model.schema import Schema
 
+# The server records no managers for an object until its first apply, and then uses this name.
+UNRECORDED = Managed("before-first-apply", False, "", "", {})
+
 
 class Write(NamedTuple):
     applies: bool  # else it is a merge patch
@@ -86,18 +89,30 @@ class Edit:
         self._remove(result, removed)
         for path in self.changed:
             self.layout.put(result, path, self.wanted[path])
+        hollow = [path for path in self.wanted if self._is_hollow(result, path)]
+        for path in hollow:
+            self.layout.remove(result, path)
+            patches = patches or path in self.changed
         schema = self.layout.schema or Schema.OPEN
         filled = fill_required(result, schema)
         # The server turns a status that an apply would empty into null, and refuses that.
         if patches or filled or not result:
             patch = merge_patch(self.live, result)
             return Write(False, patch) if patch else None
-        return Write(True, self._body(carried))
+        return Write(True, self._body(carried, hollow))
 
-    def _body(self, carried: Collection[Path]) -> Json:
+    def _is_hollow(self, status: Json, path: Path) -> bool:
+        """An empty list, in an object that holds nothing else and so is better left out."""
+        if self.wanted[path] != [] or len(path) < 2 or path[-2][0] != "f":
+            return False
+        return normal(self.layout.find(status, path[:-1]), self.layout.schema_at(path[:-1])) is None
+
+    def _body(self, carried: Collection[Path], hollow: Collection[Path]) -> Json:
         body: Json = {}
         kept: Mapping[Path, Any] = {path: self.pieces[path] for path in carried}
         for path, value in (*self.wanted.items(), *kept.items()):
+            if path in hollow:
+                continue
             if path not in self.changed and path in self.pieces:
                 value = self.pieces[path]  # equal but for order or defaults: leave it so
             self.layout.put(body, path, value)
@@ -133,7 +148,9 @@ class Edit:
 
 
 def _owns(managed: Managed, path: Path) -> bool:
-    return owns(managed.fields, ("f:status", *(path[:-1] if is_untracked(path) else path)))
+    return managed is UNRECORDED or owns(
+        managed.fields, ("f:status", *(path[:-1] if is_untracked(path) else path))
+    )
 
 
 def _is_key(path: Path) -> bool:

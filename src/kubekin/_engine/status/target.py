@@ -10,7 +10,7 @@ from kubekin._engine import marks
 from kubekin._engine.fieldset import Path, managers_of, show
 from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.status.claim import StatusClaim
-from kubekin._engine.status.edit import Edit, Write
+from kubekin._engine.status.edit import UNRECORDED, Edit, Write
 from kubekin._engine.status.layout import Layout, is_untracked, names_in
 from kubekin._engine.status.values import CONDITIONS, normal, same
 from kubekin._engine.subject import Subject
@@ -64,10 +64,12 @@ class StatusTarget(Target[StatusClaim]):
     @property
     def subject(self) -> Subject | None:
         """The subject that this object is, if any."""
+        return self.controller.subjects.get(self.key) if self._is_subject_kind else None
+
+    @property
+    def _is_subject_kind(self) -> bool:
         view = self.controller.subject_view
-        if view is None or view.kind != self.view.kind:
-            return None
-        return self.controller.subjects.get(self.key)
+        return view is not None and view.kind == self.view.kind
 
     @property
     def leader(self) -> Subject | None:
@@ -96,7 +98,7 @@ class StatusTarget(Target[StatusClaim]):
         entry = self.view.entries.get(self.key)
         subject = self.subject
         if entry is None or (subject is not None and subject.terminating and not self.claims):
-            self._holds = self.stale = False
+            self._holds = self.stale = self.unsure = False
             self._in_sync()
             return None
         if self.stale:
@@ -117,8 +119,10 @@ class StatusTarget(Target[StatusClaim]):
             self._inherited = frozenset(mine)
         claimed, kept, conflicted = self._merge(edit, entry, subject, mine)
         self._inherited = self._inherited.intersection(mine).difference(claimed) or _NONE
-        dying = subject is not None and subject.terminating
-        carried = set(mine) if dying else (mine & kept) | self._carried(subject)
+        # A cleanup that is still owed may need what was written, whoever claims it now.
+        owed = self.controller.finalizer in (entry.meta.finalizers or ())
+        frozen = subject.terminating if subject is not None else owed and self._is_subject_kind
+        carried = set(mine) if frozen else (mine & kept) | self._carried(subject)
         carried.difference_update(edit.wanted)
         stale = {
             path
@@ -151,6 +155,8 @@ class StatusTarget(Target[StatusClaim]):
         borrowers = marks.borrowing_prefix(controller.manager)
         document = entry.document()
         ours, others = [], []
+        if not document["metadata"].get("managedFields"):
+            others.append(UNRECORDED)
         for managed in managers_of(document):
             if "f:status" not in managed.fields:
                 continue

@@ -10,7 +10,7 @@ from kubekin._engine.declarations import Index
 from kubekin._engine.declaring import identity_of
 from kubekin._engine.derived import Call, Node
 from kubekin._engine.reads import ObjectRead
-from kubekin._engine.reports import Problem
+from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.run import Blocked, Run
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
@@ -72,8 +72,18 @@ class Reader:
         """Whether an object that was read is a child of this controller, and not a stranger."""
         return self._call(self._manages, obj)
 
-    def problems(self) -> builtins.list[Problem]:
-        """The operator's own troubles: denied or failing watches, missing kinds, denied status."""
+    def problems(
+        self, kind: Model | None = None, *, namespace: str | None = None
+    ) -> builtins.list[Problem]:
+        """The operator's own troubles: denied or failing watches, missing kinds, denied status.
+
+        Given a kind, only those that would make a read of it wait: in any watched namespace,
+        unless one is given.
+        """
+        if kind is not None:
+            return self._call(self._obstacles, kind, namespace)
+        if namespace is not None:
+            raise KubekinError("problems(namespace=...) needs a kind too")
         return self._call(self._problems)
 
     def settings(self, model: type[T]) -> T:
@@ -106,6 +116,15 @@ class Reader:
         if pending := health.pending:
             raise Blocked(f"the watch of {pending[0]}")
         return health.problems
+
+    def _obstacles(self, kind: Model, namespace: str | None) -> builtins.list[Problem]:
+        view = self._run.view(kind)
+        self._run.track(view.kind)
+        errors = [gap.error for gap in view.gaps(namespace)]
+        if None in errors:
+            raise Blocked(f"the watch of {view.kind}")
+        found = {problem_from(e, view.kind, f"watch {view.kind}") for e in errors if e is not None}
+        return sorted(found, key=lambda problem: problem.message)
 
     def _derive(self, call: Call) -> Any:
         nodes = self._run.controller.nodes

@@ -9,6 +9,7 @@ from kubekin._engine.children.holding import Live
 from kubekin._engine.declarations import Index
 from kubekin._engine.declaring import identity_of
 from kubekin._engine.derived import Call, Node
+from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reads import ObjectRead
 from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.run import Blocked, Run
@@ -108,7 +109,12 @@ class Reader:
             return Live(controller, entry).fields is not None
         # Two watches show the same child, and this one may be a moment behind the other.
         target = controller.children.get((ref.kind, key))
-        return target is not None and target.accepted.uid == ref.uid
+        if target is not None and target.accepted.uid == ref.uid:
+            return True
+        labels = obj.metadata.labels if isinstance(obj, Resource) else obj["metadata"].get("labels")
+        if (labels or {}).get(CONTROLLER_LABEL) == controller.label and view.watches(ref.namespace):
+            raise Blocked(f"the watch of {view.kind}")  # only it sees the field managers
+        return False
 
     def _problems(self) -> builtins.list[Problem]:
         health = self._run.controller.engine.health

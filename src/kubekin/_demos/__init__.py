@@ -5,4 +5,7 @@ Its name, with underscores for dashes, is the module's, which is loaded only to 
 
 DEMOS = {
     "ingress-istio": "Ingresses become Istio Gateways and VirtualServices",
+    "cluster-ingress": "routers, with a status that follows what they depend on",
+    "cert-issuer": "one certificate, kept and renewed in many namespaces",
+    "dns-policy": "a graph of policies and listeners, and the records that they orphan",
 }

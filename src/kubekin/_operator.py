@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
 
+from kubekin._cache.entry import Keep
 from kubekin._effects.context import EffectContext
 from kubekin._effects.lifespan import Lifespan
 from kubekin._engine.context import Context
@@ -102,6 +103,7 @@ class Operator:
         reads: Kinds = (),
         owns: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
     ) -> _Decorator[_Control[R]]: ...
     @overload
     def controller(
@@ -112,6 +114,7 @@ class Operator:
         reads: Kinds = (),
         owns: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
     ) -> _Decorator[_Control[Json]]: ...
     @overload
     def controller(
@@ -122,10 +125,17 @@ class Operator:
         reads: Kinds = (),
         owns: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
     ) -> _Decorator[_Control[str]]: ...
     @overload
     def controller(
-        self, *, name: str | None = None, reads: Kinds = (), owns: Kinds = (), status: Kinds = ()
+        self,
+        *,
+        name: str | None = None,
+        reads: Kinds = (),
+        owns: Kinds = (),
+        status: Kinds = (),
+        dynamic: bool = False,
     ) -> _Decorator[Callable[[Context], None]]: ...
     def controller(
         self,
@@ -135,18 +145,20 @@ class Operator:
         reads: Kinds = (),
         owns: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
     ) -> _Decorator[Any]:
         """Register a function from what is to what should be. It must do no I/O.
 
         It is called as `function(obj, ctx)` for each object of a kind, as `function(key, ctx)` for
         each key of an index, or, with no subject, as `function(ctx)` for the whole cluster.
         `reads`, `owns` and `status` are all the kinds that it may read, make, and report on.
+        With `dynamic` it may read any other kind too, which is watched while some run reads it.
         """
         index = subject if isinstance(subject, Index) else None
         source = None if subject is None else _subject(index._model if index else subject)
 
         def register(function: Callable[..., Any]) -> Callable[..., Any]:
-            spec = _spec(function, name, source, reads, owns, status)
+            spec = _spec(function, name, source, reads, owns, status, dynamic)
             if _is_async(function) or inspect.isgeneratorfunction(function):
                 raise KubekinError(
                     f"the controller {spec.name!r} must be a plain def: "
@@ -165,6 +177,7 @@ class Operator:
         name: str | None = None,
         reads: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -178,6 +191,7 @@ class Operator:
         name: str | None = None,
         reads: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -190,6 +204,7 @@ class Operator:
         name: str | None = None,
         reads: Kinds = (),
         status: Kinds = (),
+        dynamic: bool = False,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -212,7 +227,7 @@ class Operator:
             raise KubekinError(f"concurrency must be at least 1, not {concurrency}")
 
         def register(function: _EffectFunction[Any]) -> Effect[Any]:
-            spec = _spec(function, name, source, reads, (), status)
+            spec = _spec(function, name, source, reads, (), status, dynamic)
             if (daemon or timeout) and not _is_async(function):
                 raise KubekinError(
                     f"the effect {spec.name!r} must be an async def to be a daemon or have a "
@@ -277,6 +292,7 @@ def _spec(
     reads: Kinds,
     owns: Kinds,
     status: Kinds,
+    dynamic: bool,
 ) -> ControllerSpec:
     name = getattr(function, "__name__", "").strip("_") if name is None else name
     if not _CONTROLLER_NAME.fullmatch(name):
@@ -291,6 +307,7 @@ def _spec(
         reads=_declarations(reads, "reads"),
         owns=_declarations(owns, "owns"),
         status=_declarations(status, "status"),
+        dynamic=Keep.NOTHING if dynamic else None,
     )
     for item in spec.owns:
         if item.labels.requirements or item.fields:

@@ -30,22 +30,40 @@ class KindState:
 class Cache:
     def __init__(self, state_changed: Callable[[KindState], None]) -> None:
         self.kinds: dict[Kind, KindState] = {}
+        self.reshaped: Callable[[], None] = lambda: None  # a kind or source has come or gone
         self._state_changed = state_changed
 
     def view(self, model: Model, filters: Iterable[Filter], *, optional: bool = False) -> View:
-        """Views are declared before their kind is resolved, so that sources can be shared."""
+        """The view, made if need be. It lasts until `drop`."""
         kind = kind_of(model)
         state = self.kinds.get(kind) or self.kinds.setdefault(kind, KindState(kind))
         identity = (model, frozenset(filters), optional)
-        if identity not in state.views:
-            assert state.resource is None
-            state.views[identity] = View(*identity)
-        return state.views[identity]
+        view = state.views.get(identity)
+        if view is None:
+            view = state.views[identity] = View(*identity)
+            view.unresolved = state.problem
+            if state.resource is not None:
+                self._connect(state, state.resource, [view])
+            self.reshaped()
+        return view
+
+    def drop(self, view: View) -> None:
+        state = self.kinds[view.kind]
+        del state.views[view.model, view.filters, view.optional]
+        for source in view.sources:
+            source.listeners.remove(view.refresh)
+        state.sources = [source for source in state.sources if source.listeners]
+        if not state.views:
+            del self.kinds[view.kind]
+            state.problem = None
+        self.reshaped()
+        self._state_changed(state)
 
     def resolved(self, kind: Kind, resource: ApiResource, schema: Schema | None) -> None:
         state = self.kinds[kind]
         if state.resource is None:
-            self._connect(state, resource)
+            self._connect(state, resource, list(state.views.values()))
+            self.reshaped()
         elif state.resource.namespaced != resource.namespaced:
             error = KubekinError(f"{kind} changed its scope: restart the operator")
             for source in state.sources:
@@ -70,32 +88,46 @@ class Cache:
     def observe(self, kind: Kind, raw: bytes) -> Identity:
         """Put the server's answer into every source that it belongs in."""
         head = identify(raw)
-        for source in self.kinds[kind].sources:
+        for source in self._sources(kind):
             source.observe(raw, head)
         return head
 
     def vanish(self, kind: Kind, key: Key, uid: str) -> None:
-        for source in self.kinds[kind].sources:
+        for source in self._sources(kind):
             source.vanish(key, uid)
 
-    def _connect(self, state: KindState, resource: ApiResource) -> None:
-        sources: dict[tuple[object, ...], Source] = {}
-        for view in state.views.values():
-            for namespaces, labels, fields, keep in view.filters:
-                for namespace in (resource.namespaced and namespaces) or ("",):
-                    source = sources.get((namespace, labels, fields))
-                    if source is None:
-                        source = sources[namespace, labels, fields] = Source(
-                            resource,
-                            namespace,
-                            labels,
-                            fields,
-                            lambda _: self._state_changed(state),
-                        )
-                    source.keep = max(source.keep, keep)
-                    if view.model not in source.models:
-                        source.models.append(view.model)
+    def _sources(self, kind: Kind) -> list[Source]:
+        state = self.kinds.get(kind)  # it may have been dropped while a request was in flight
+        return [] if state is None else state.sources
+
+    def _connect(self, state: KindState, resource: ApiResource, views: list[View]) -> None:
+        for view in views:
+            view.resource = resource
+            for wanted in view.filters:
+                for namespace in (resource.namespaced and wanted.namespaces) or ("",):
+                    source = self._source(state, resource, view.model, wanted, namespace)
                     if source not in view.sources:
                         view.sources[source] = source.models.index(view.model)
                         source.listeners.append(view.refresh)
-        state.sources = list(sources.values())
+            for key in {key for source in view.sources for key in source.entries}:
+                view.refresh(key)
+
+    def _source(
+        self, state: KindState, resource: ApiResource, model: Model, wanted: Filter, namespace: str
+    ) -> Source:
+        place = (namespace, wanted.labels, wanted.fields)
+        lacks_schema = wanted.keep is Keep.STATUS and state.schema is Schema.OPEN
+        for source in state.sources:
+            # One that has begun has decoded its objects, and cannot take on more.
+            serves = model in source.models and source.keep >= wanted.keep and not lacks_schema
+            if (source.namespace, source.labels, source.fields) == place and (
+                serves or not source.begun
+            ):
+                break
+        else:
+            source = Source(resource, *place, lambda _: self._state_changed(state))
+            state.sources.append(source)
+        source.keep = max(source.keep, wanted.keep)
+        if model not in source.models:
+            source.models.append(model)
+        return source

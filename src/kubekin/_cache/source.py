@@ -42,6 +42,7 @@ class Source:
         self.keep = Keep.NOTHING
         self.listeners: list[Callable[[Key], None]] = []
         self.entries: dict[Key, Entry] = {}
+        self.begun = False  # its models and `keep` are fixed from here on
         self.listed = False  # a whole list has been published at least once
         self.problem: KubekinError | None = None
         self._state_changed = state_changed
@@ -61,6 +62,7 @@ class Source:
 
     def list_started(self) -> None:
         # The list is consistent, so it supersedes all that we were told before it.
+        self.begun = True
         self._listing = {}
         self._position = 0
         self._ahead.clear()

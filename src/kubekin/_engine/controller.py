@@ -21,6 +21,7 @@ from kubekin._model.selectors import EVERYTHING, Requirement, Selector
 if TYPE_CHECKING:
     from kubekin._engine.children.target import ChildTarget
     from kubekin._engine.derived import Call, Node
+    from kubekin._engine.dynamic import DynamicWatch
     from kubekin._engine.engine import Engine
     from kubekin._engine.status.target import StatusTarget
     from kubekin._engine.target import Target
@@ -43,6 +44,7 @@ class Controller:
         self.subject_view: View | None = None
         self.subject_index: IndexState | None = None
         self.views: dict[Model, View] = {}
+        self.dynamic: dict[Model, DynamicWatch] = {}
         self.owned: dict[Kind, View] = {}
         self.status: dict[Kind, tuple[View, Declared]] = {}
         self.all_views: set[View] = set()
@@ -54,7 +56,8 @@ class Controller:
         self.children: dict[tuple[Kind, Key], ChildTarget] = {}
         self.statuses: dict[tuple[Kind, Key], StatusTarget] = {}
 
-        self.started = False  # every watch has synced or failed once
+        self.active = False  # until then it only keeps its caches warm
+        self.started = False  # it is active, and every watch has synced or failed once
         self.informed = False  # every subject found at start-up has declared all that it wants
         self.ignorant: dict[Subject, None] = {}
         self.held: dict[Subject, int] = {}  # dirty but held, in order, with a tick for since when
@@ -118,9 +121,25 @@ class Controller:
                 f"waiting for {', '.join(waiting) or 'the watch of the subjects'}"
             )
 
+    def activate(self) -> None:
+        self.active = True
+        self.watches_changed()
+
+    def dismiss(self) -> None:
+        """Forget everything and write nothing: what it made stays on the cluster."""
+        self.active = self.started = False
+        for target in (*self.children.values(), *self.statuses.values()):
+            self.engine.ledger.discard(target)
+        for subject in self.subjects.values():
+            subject.removed = True
+            subject.batch.clear()
+            self.engine.forget(subject)
+        self.subjects.clear()
+        self.held.clear()
+
     def watches_changed(self) -> None:
         if not self.started:
-            if any(gap.error is None for gap in self._gaps()):
+            if not self.active or any(gap.error is None for gap in self._gaps()):
                 return
             self._start()
         self.check_informed()
@@ -142,7 +161,7 @@ class Controller:
             self.engine.ledger.schedule(target, fresh=False)
 
     def object_changed(self, change: Change, cause: Cause) -> None:
-        if self.started and change.differs:
+        if change.differs:
             self._follow_object(change.key, cause, change)
 
     def key_changed(self, key: str, cause: Cause) -> None:
@@ -159,6 +178,7 @@ class Controller:
     def _start(self) -> None:
         self.started = True
         cause = Cause("start-up")
+        self.engine.ledger.survey(self)
         if self.subject_view is None:
             self._add(Subject(self, ""), cause, backlog=True)
         elif self.subject_index is not None:
@@ -233,7 +253,7 @@ class Controller:
 
         def declare(item: Declared, keep: Keep, labels: Selector | None = None) -> Filter:
             namespaces = item.namespaces or self.engine.limits.namespaces
-            return Filter(namespaces, labels or item.labels, item.fields, keep)
+            return Filter(namespaces, labels or item.labels, item.fields, max(keep, item.keep))
 
         for item in (*([spec.subject] if spec.subject else []), *spec.reads):
             readable.setdefault(item.model, []).append((declare(item, Keep.NOTHING), item.optional))

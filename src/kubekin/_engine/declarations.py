@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar, overload
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
+from kubekin._cache.entry import Keep
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, kind_of
 from kubekin._model.selectors import (
@@ -18,6 +19,7 @@ from kubekin._model.selectors import (
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+_Namespaces: TypeAlias = Iterable[str] | Callable[[Any], Iterable[str]]
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
@@ -35,6 +37,8 @@ class Watch(Generic[T_co]):
     `namespaces`, `labels` and `fields` narrow what is watched. An `optional` kind reads as empty
     while the server does not serve it. In `status`, `entries` tells our entries in lists that are
     shared with other controllers: `{"parents.controllerName": "example.com/mine"}`.
+
+    `namespaces` may be a function of the operator's settings, which is called once at start-up.
     """
 
     @overload
@@ -42,7 +46,7 @@ class Watch(Generic[T_co]):
         self: "Watch[R]",
         kind: type[R],
         *,
-        namespaces: Iterable[str] | None = None,
+        namespaces: _Namespaces | None = None,
         labels: Labels | None = None,
         fields: str = "",
         optional: bool = False,
@@ -53,7 +57,7 @@ class Watch(Generic[T_co]):
         self: "Watch[Json]",
         kind: Kind,
         *,
-        namespaces: Iterable[str] | None = None,
+        namespaces: _Namespaces | None = None,
         labels: Labels | None = None,
         fields: str = "",
         optional: bool = False,
@@ -63,7 +67,7 @@ class Watch(Generic[T_co]):
         self,
         kind: Model,
         *,
-        namespaces: Iterable[str] | None = None,
+        namespaces: _Namespaces | None = None,
         labels: Labels | None = None,
         fields: str = "",
         optional: bool = False,
@@ -71,13 +75,15 @@ class Watch(Generic[T_co]):
     ) -> None:
         named = kind_of(kind)
         field_tests(fields)
+        fixed = None if callable(namespaces) else namespaces
         self._declared = Declared(
             kind,
-            () if namespaces is None else namespace_names(namespaces, f"Watch({named.kind})"),
+            () if fixed is None else namespace_names(fixed, f"Watch({named.kind})"),
             require_valid(selector_of(labels)),
             fields,
             optional,
             {} if entries is None else dict(_marker(*entry) for entry in entries.items()),
+            namespaces_from=namespaces if callable(namespaces) else None,
         )
 
 
@@ -88,10 +94,21 @@ class Declared(NamedTuple):
     fields: str = ""
     optional: bool = False
     entries: Mapping[tuple[str, ...], Marker] = {}
+    keep: Keep = Keep.NOTHING  # at least this much of each object's JSON
+    namespaces_from: Callable[[Any], Iterable[str]] | None = None  # until `with_settings`
 
     @property
     def kind(self) -> Kind:
         return kind_of(self.model)
+
+    def with_settings(self, settings: object) -> "Declared":
+        if self.namespaces_from is None:
+            return self
+        where = f"Watch({self.kind.kind})"
+        if settings is None:
+            raise KubekinError(f"{where} needs settings: add settings=... to Operator(...)")
+        names = namespace_names(self.namespaces_from(settings), where)
+        return self._replace(namespaces=names, namespaces_from=None)
 
 
 def declared(item: "Model | Watch[Any]") -> Declared:
@@ -167,6 +184,7 @@ class ControllerSpec:
     owns: tuple[Declared, ...] = ()
     status: tuple[Declared, ...] = ()
     effect: EffectOptions | None = None
+    dynamic: Keep | None = None  # how much to keep of kinds that it reads without declaring
 
     @property
     def keyed(self) -> bool:
@@ -176,6 +194,16 @@ class ControllerSpec:
     def declarations(self) -> tuple[Declared, ...]:
         subject = () if self.subject is None else (self.subject,)
         return (*subject, *self.reads, *self.owns, *self.status)
+
+    def with_settings(self, settings: object) -> "ControllerSpec":
+        """The same, with the namespaces that depend on the settings filled in."""
+        return replace(
+            self,
+            subject=None if self.subject is None else self.subject.with_settings(settings),
+            reads=tuple(item.with_settings(settings) for item in self.reads),
+            owns=tuple(item.with_settings(settings) for item in self.owns),
+            status=tuple(item.with_settings(settings) for item in self.status),
+        )
 
 
 class Limits(NamedTuple):

@@ -73,16 +73,40 @@ class Engine:
         self.indexes: dict[View, dict[Index[Any], IndexState]] = {}
         self._misfits: dict[tuple[Kind, Key], str] = {}
 
-        self.controllers = [Controller(self, spec) for spec in specs]
-        for state in self.cache.kinds.values():
-            for view in state.views.values():
-                users = [c for c in self.controllers if view in c.all_views]
-                view.listeners.append(partial(self._changed, users))
+        self._users: dict[View, list[Controller]] = {}
+        self.controllers: list[Controller] = []
+        for spec in specs:
+            self.add(spec)
 
-    def start(self) -> None:
-        """For controllers that watch nothing; the rest start when their watches have."""
+    def add(self, spec: ControllerSpec) -> Controller:
+        """Its watches begin now, and its subjects run once it is activated."""
+        controller = Controller(self, spec.with_settings(self.settings))
+        self.controllers.append(controller)
+        for view in controller.all_views:
+            self.use(view, controller)
+        return controller
+
+    def remove(self, controller: Controller) -> None:
+        self.controllers.remove(controller)
+        controller.dismiss()
+        for view in controller.all_views:
+            self.disuse(view, controller)
+
+    def activate(self) -> None:
         for controller in self.controllers:
-            controller.watches_changed()
+            controller.activate()
+
+    def use(self, view: View, controller: Controller) -> None:
+        if view not in self._users:
+            view.listeners.append(partial(self._changed, self._users.setdefault(view, [])))
+        self._users[view].append(controller)
+
+    def disuse(self, view: View, controller: Controller) -> None:
+        self._users[view].remove(controller)
+        if not self._users[view]:
+            del self._users[view]
+            self.indexes.pop(view, None)
+            self.cache.drop(view)
 
     def advance(self, until: float, *, may_write: bool = True) -> Request | None:
         """Work until there is a request to make, nothing is left, or `time.monotonic()` is up.
@@ -115,7 +139,7 @@ class Engine:
     def idle(self) -> bool:
         """Nothing is left to do but wait for a change or a timer."""
         return (
-            all(controller.started for controller in self.controllers)
+            all(controller.started == controller.active for controller in self.controllers)
             and not (self.stale or self.dirty or self.ledger.queue or self.ledger.flights)
             and not any(controller.held for controller in self.controllers)
         )
@@ -172,7 +196,9 @@ class Engine:
             self.reads.changed(change, cause)
             for state in self.indexes.get(view, {}).values():
                 self._reindex(state, change.key, cause, users)
-        for controller in users:
+        for controller in dict.fromkeys(users):
+            if not controller.started:
+                continue
             if controller.subject_view is view and controller.subject_index is None:
                 controller.object_changed(change, cause)
             if controller.owned.get(view.kind) is view:

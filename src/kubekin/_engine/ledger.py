@@ -2,7 +2,7 @@
 
 Guarantees
 - One request is in flight for an object at a time.
-- A subject's status is written after its children have been tried.
+- A subject's status is written after its children and related objects have been tried.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -79,8 +79,7 @@ class Ledger:
             target.awaited_by.pop(subject, None)
             subject.batch.pop(target, None)
             target.left_by(subject)
-            if isinstance(target, ChildTarget):
-                self._idle(target, subject)
+            self._idle(target, subject)
             self.schedule(target, fresh=fresh)
         for target, claim in claims.items():
             if target.claims.get(subject) == claim:
@@ -92,6 +91,8 @@ class Ledger:
             subject.targets[target] = subject.batch[target] = target.awaited_by[subject] = None
             if target.is_child:
                 subject.unsettled[target] = subject.busy[target] = None
+            elif isinstance(target, StatusTarget) and target.subject is None:
+                subject.borrowing[target] = None
             self.schedule(target, fresh=fresh)
 
     def child(self, controller: "Controller", address: Address) -> ChildTarget:
@@ -123,6 +124,16 @@ class Ledger:
             flight.causes.append(cause)
         return cause
 
+    def survey(self, controller: "Controller") -> None:
+        """Look at all that an earlier process may have left."""
+        for kind, view in controller.owned.items():
+            for key in view.entries:
+                self.schedule(self.child(controller, (kind, key)), fresh=False)
+        for kind, (view, _) in controller.status.items():
+            for key, entry in view.entries.items():
+                if may_hold_claims(controller, kind, entry):
+                    self.schedule(self.status(controller, (kind, key)), fresh=False)
+
     def child_changed(self, controller: "Controller", change: Change, cause: Cause) -> None:
         target = self.child(controller, (change.view.kind, change.key))
         target.live_changed(change, ours=(change.view.kind, change.key) in self.flights)
@@ -130,7 +141,7 @@ class Ledger:
 
     def status_changed(self, controller: "Controller", change: Change, cause: Cause) -> None:
         address = (change.view.kind, change.key)
-        if address in controller.statuses or may_hold_claims(controller, change):
+        if address in controller.statuses or may_hold_claims(controller, address[0], change.new):
             self._revisit(self.status(controller, address), cause)
 
     def _revisit(self, target: Target[Any], cause: Cause) -> None:
@@ -170,14 +181,11 @@ class Ledger:
             if flight.target is not target:
                 flight.behind.append(target)
             return None
-        if not controller.started:
-            controller.parked[target] = None
-            return None
-        if isinstance(target, StatusTarget) and (leader := target.leader) and leader.busy:
+        if isinstance(target, StatusTarget) and (leader := target.leader):
             leader.followers[target] = None
             return None
         if self.finishing and not any(map(_has_begun, target.awaited_by)):
-            self._tried(target, address)
+            self._tried(target)
             return None
         self.timers.cancel(target)
         request: Request | None
@@ -189,7 +197,7 @@ class Ledger:
             self._contain(target)
         if request is None or not due:
             if request is None or not target.unsure:  # else its batch waits to learn what landed
-                self._tried(target, address)
+                self._tried(target)
             return None
         request.depth = target.depth
         request.subjects = tuple(target.awaited_by)
@@ -202,7 +210,9 @@ class Ledger:
     def finish(self, request: Request, result: bytes | KubekinError | None) -> None:
         target = request.target
         try:
-            if isinstance(result, KubekinError):
+            if not target.controller.has(target):
+                pass  # its controller was dismissed meanwhile
+            elif isinstance(result, KubekinError):
                 request.failed(result)
             else:
                 request.answered(result)
@@ -256,7 +266,7 @@ class Ledger:
             self.timers.set(target, due)
         return due <= now
 
-    def _tried(self, target: Target[Any], address: Address) -> None:
+    def _tried(self, target: Target[Any]) -> None:
         """Nothing more can be done for this target now, so nobody waits for it."""
         awaited_by, target.awaited_by = target.awaited_by, {}
         target.tell_observers()
@@ -268,23 +278,27 @@ class Ledger:
                 self._resume(subject)
         if isinstance(target, ChildTarget):
             target.stop_holding()
-            for subject in target.claims:
-                self._idle(target, subject)
+        for subject in target.claims if target.is_child else awaited_by:
+            self._idle(target, subject)
         if target not in self.queue:
             target.fresh = False
         if not target.needed:
-            self.timers.cancel(target)
-            controller = target.controller
-            controller.parked.pop(target, None)
-            del controller.targets(children=target.is_child)[address]
+            self.discard(target)
 
-    def _idle(self, child: ChildTarget, subject: Subject) -> None:
-        subject.busy.pop(child, None)
-        if not subject.busy:
-            subject.busy.clear()
+    def discard(self, target: Target[Any]) -> None:
+        self.timers.cancel(target)
+        self.queue.discard(target)
+        self.engine.health.status_denied(target, False)
+        target.controller.parked.pop(target, None)
+        del target.controller.targets(children=target.is_child)[target.view.kind, target.key]
+
+    def _idle(self, target: Target[Any], subject: Subject) -> None:
+        pending = subject.busy if target.is_child else subject.borrowing
+        if pending.pop(target, True) is None and not pending:
+            pending.clear()
             followers, subject.followers = subject.followers, {}
-            for target in followers:
-                self.schedule(target, fresh=not subject.backlog, front=True)
+            for follower in followers:
+                self.schedule(follower, fresh=not subject.backlog, front=True)
             self._resume(subject)
 
     def _resume(self, subject: Subject) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kubekin._cache.entry import SECRET, Key
 from kubekin._cache.view import View
 from kubekin._engine.declarations import Index
+from kubekin._engine.dynamic import DynamicWatch
 from kubekin._engine.indexes import IndexRead, IndexState
 from kubekin._engine.reads import Dependent, ObjectRead, QueryRead
 from kubekin._engine.reports import Ref
@@ -102,7 +103,14 @@ class Run:
         return self._objects(view, keys)
 
     def view(self, model: Model) -> View:
-        view = self.controller.views.get(model)
+        controller = self.controller
+        view = controller.views.get(model)
+        if view is None and controller.spec.dynamic is not None:
+            self.require_open()
+            if model not in controller.dynamic:
+                controller.dynamic[model] = DynamicWatch(controller, model, controller.spec.dynamic)
+            self.track(controller.dynamic[model])
+            view = controller.dynamic[model].view
         if view is None:
             kind = kind_of(model)
             name = getattr(model, "__name__", f"Kind({kind.api_version!r}, {kind.kind!r})")

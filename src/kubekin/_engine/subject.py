@@ -23,6 +23,7 @@ class Subject(Dependent):
     __slots__ = (
         "backlog",
         "batch",
+        "borrowing",
         "busy",
         "complete",
         "controller",
@@ -84,6 +85,7 @@ class Subject(Dependent):
         self.landed = False
         self.sealed = False  # its status claims can no longer be swapped for fresher ones
         self.busy: dict[Target[Any], None] = {}  # children that are queued or in flight
+        self.borrowing: dict[Target[Any], None] = {}  # the batch's status of related objects
         self.followers: dict[Target[Any], None] = {}  # status that waits for those
         self.unsettled: dict[Target[Any], None] = {}  # children that are not as declared
         self.parked: dict[Target[Any], None] = {}  # what waits for it to run or settle

@@ -24,7 +24,7 @@ from kubekin._errors import KubekinError
 from kubekin._model.selectors import Labels, require_valid, selector_of
 from kubekin._model.struct import Struct
 from kubekin._runtime.settings import settings_for
-from kubekin._runtime.watches import KindWatcher
+from kubekin._runtime.watches import Watches
 from kubekin._writer.events import EventRecorder
 from kubekin._writer.writer import Writer
 
@@ -124,28 +124,23 @@ class Instance:
         self._loop = asyncio.get_running_loop()
         self._events = EventRecorder(client, engine.operator, engine.stats)
         self._finalizers = ObsoleteFinalizers(engine, client)
-        self.watchers = {
-            kind: KindWatcher(engine.cache, state, client, self.options.watch_timeout)
-            for kind, state in engine.cache.kinds.items()
-        }
+        watches = Watches(engine.cache, client, self.options.watch_timeout)
         self._runners = {
             controller.name: EffectRunner(controller, client, lifespan)
             for controller in engine.controllers
             if controller.spec.effect is not None
         }
         engine.record = self._events.record
-        engine.rediscover = lambda kind: self.watchers[kind].rediscover()
+        engine.rediscover = watches.rediscover
         engine.effect_due = lambda subject: self._runners[subject.controller.name].due(subject)
         engine.subject_removed = self._subject_removed
         self.operator._wakers.append(self._wake)
-        for watcher in self.watchers.values():
-            self._spawn(watcher.run())
-        engine.start()
+        self._spawn(watches.run())
         self.running = True
 
     def _activate(self) -> None:
         """Begin to write."""
-        self._writer.activate()
+        self.engine.activate()
         self._spawn(self._events.run())
         self._spawn(self._finalizers.run())
         for runner in self._runners.values():

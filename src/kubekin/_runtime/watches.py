@@ -22,29 +22,62 @@ _LONGEST_SCHEMA_DELAY = 60.0
 _SCHEMA_ATTEMPTS = 6  # a new CRD's schema is published a moment after the kind is served
 
 
-class KindWatcher:
+class Watches:
+    """One task for each kind and source of the cache, however these come and go."""
+
+    def __init__(self, cache: Cache, client: Client, timeout: float) -> None:
+        self._cache = cache
+        self._client = client
+        self._timeout = timeout
+        self._kinds: dict[KindState, _KindWatcher] = {}
+        self._reshaped = asyncio.Event()
+        cache.reshaped = self._reshaped.set
+
+    def rediscover(self, kind: Kind) -> None:
+        """The CRD lacks something that is needed: keep looking until it changes."""
+        if (state := self._cache.kinds.get(kind)) in self._kinds:
+            self._kinds[state].outdated.set()
+
+    async def run(self) -> None:
+        tasks: dict[KindState | Source, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._reshaped.clear()
+                states = self._cache.kinds.values()
+                wanted = {*states, *(source for state in states for source in state.sources)}
+                for gone in tasks.keys() - wanted:
+                    tasks.pop(gone).cancel()
+                self._kinds = {
+                    state: self._kinds.get(state)
+                    or _KindWatcher(self._cache, state, self._client, self._timeout)
+                    for state in states
+                }
+                for state, watcher in self._kinds.items():
+                    if state not in tasks:
+                        tasks[state] = group.create_task(watcher.run())
+                    for source in state.sources:
+                        if source not in tasks:
+                            tasks[source] = group.create_task(watcher.follow(source))
+                await self._reshaped.wait()
+
+
+class _KindWatcher:
     def __init__(self, cache: Cache, state: KindState, client: Client, timeout: float) -> None:
         self._cache = cache
         self._state = state
         self._client = client
         self._timeout = timeout
-        self._outdated = asyncio.Event()
+        self.outdated = asyncio.Event()
         self._described = ""  # a hash of the OpenAPI document that the schema is from
-        self.checked = False
-
-    def rediscover(self) -> None:
-        """The CRD lacks something that is needed: keep looking until it changes."""
-        self._outdated.set()
 
     async def run(self) -> None:
         await self._resolve(refresh=False)
-        async with asyncio.TaskGroup() as tasks:
-            for source in self._state.sources:
-                tasks.create_task(self._follow(source))
-            await self._check_models()
-            await self._follow_definition()
+        await self._check_models()
+        await self._follow_definition()
 
-    async def _follow(self, source: Source) -> None:
+    async def follow(self, source: Source) -> None:
+        if self._state.needs_schema and not self._described:
+            await self._resolve(refresh=False)
         while True:
             await follow(
                 self._client,
@@ -58,6 +91,11 @@ class KindWatcher:
             await asyncio.sleep(0.5)  # discovery can go on listing a kind that has just gone
             await self._resolve(refresh=True)
 
+    @property
+    def _is_current(self) -> bool:
+        """False in the moment between the kind being dropped and this task being cancelled."""
+        return self._cache.kinds.get(self._state.kind) is self._state
+
     async def _resolve(self, *, refresh: bool) -> None:
         failures = 0
         while True:
@@ -65,7 +103,8 @@ class KindWatcher:
                 await self._describe(refresh=refresh)
                 return
             except KubekinError as error:
-                self._cache.unresolved(self._state.kind, error)
+                if self._is_current:
+                    self._cache.unresolved(self._state.kind, error)
             failures += 1
             await asyncio.sleep(
                 backoff(failures, 0.25, _LONGEST_DISCOVERY_DELAY) * random.uniform(0.7, 1)
@@ -77,10 +116,10 @@ class KindWatcher:
         resource = await self._client.resolve(state.kind, refresh=refresh)
         schema = await self._new_schema() if state.needs_schema else None
         changed = resource != state.resource or schema is not None
-        if changed:
+        if changed and self._is_current:
             self._cache.resolved(state.kind, resource, schema)
         if state.needs_schema and state.schema is Schema.OPEN:
-            self.rediscover()
+            self.outdated.set()
         return changed
 
     async def _new_schema(self) -> Schema | None:
@@ -117,15 +156,14 @@ class KindWatcher:
                     log.warning("%s", sentence)
         except KubekinError as error:
             log.debug("the model of %s was not checked: %s", state.kind, error)
-        self.checked = True
 
     async def _follow_definition(self) -> None:
         looks = 0
         while True:
-            await self._outdated.wait()
+            await self.outdated.wait()
             looks += 1
             await asyncio.sleep(backoff(looks, 0.5, _LONGEST_SCHEMA_DELAY))
-            self._outdated.clear()
+            self.outdated.clear()
             try:
                 changed = await self._describe(refresh=True)
             except KubekinError as error:
@@ -134,4 +172,4 @@ class KindWatcher:
             if changed:
                 looks = 0
             else:
-                self._outdated.set()
+                self.outdated.set()

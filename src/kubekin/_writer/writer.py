@@ -17,8 +17,6 @@ _SLICE = 0.02  # seconds of evaluation between looks at the network
 
 
 class Writer:
-    """Until it is activated, subjects run and nothing is written."""
-
     def __init__(self, engine: Engine, client: Client) -> None:
         self._engine = engine
         self._client = client
@@ -27,21 +25,16 @@ class Writer:
         self._woken = False
         self._timer: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
-        self._active = False
         self._stopped = False
         self.crashed: asyncio.Future[None] = self._loop.create_future()
         engine.wake = self._wake
-
-    def activate(self) -> None:
-        self._active = True
-        self._wake()
 
     async def stop(self, grace: float) -> None:
         """Finish the batches that have begun, so that no minted value is half-stored."""
         engine = self._engine
         deadline = self._loop.time() + grace
         engine.ledger.finishing = True
-        while self._active and self._loop.time() < deadline and not self.crashed.done():
+        while self._loop.time() < deadline and not self.crashed.done():
             if not self._tasks and not engine.ledger.queue:
                 break
             await asyncio.sleep(0.005)
@@ -63,9 +56,7 @@ class Writer:
             return
         until = time.monotonic() + _SLICE
         try:
-            while request := self._engine.advance(
-                until, may_write=self._active and len(self._tasks) < CONCURRENCY
-            ):
+            while request := self._engine.advance(until, may_write=len(self._tasks) < CONCURRENCY):
                 self._tasks.add(self._loop.create_task(self._perform(request)))
         except Exception as error:
             # The engine's state is unknown now. A restart is safe; going on might not be.

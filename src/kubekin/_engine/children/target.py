@@ -73,8 +73,9 @@ class ChildTarget(Target[ChildClaim]):
         self._settle(subject)
 
     def live_changed(self, change: Change, *, ours: bool) -> None:
+        self._was_live = True
         if change.new is not None:
-            self._was_live, self._stranger = True, None
+            self._stranger = None
         elif self.claims and not ours:
             # Losing our label looks like a deletion. Nobody may act on the miss until we know.
             self.stale, self.retry_at, self.read_at = True, 0.0, 0.0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from kubekin._cache.entry import Entry, Key
-from kubekin._cache.view import Change, View
+from kubekin._cache.view import View
 from kubekin._engine import marks
 from kubekin._engine.fieldset import Path, managers_of, show
 from kubekin._engine.reports import Problem, problem_from
@@ -16,6 +16,7 @@ from kubekin._engine.status.values import CONDITIONS, normal, same
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
 from kubekin._errors import KubekinError
+from kubekin._model.kinds import Kind
 
 if TYPE_CHECKING:
     from kubekin._engine.controller import Controller
@@ -23,13 +24,13 @@ if TYPE_CHECKING:
 _NONE: frozenset[Path] = frozenset()
 
 
-def may_hold_claims(controller: "Controller", change: Change) -> bool:
+def may_hold_claims(controller: "Controller", kind: Kind, entry: Entry | None) -> bool:
     """A quick test that spares most objects of a kind a target of their own."""
-    if change.new is None:
+    if entry is None:
         return False
-    markers = controller.status[change.view.kind][1].entries.values()
+    markers = controller.status[kind][1].entries.values()
     signs = [controller.manager[:100], *(value for m in markers for value in m.values)]
-    return any(sign.encode() in change.new.body for sign in signs)
+    return any(sign.encode() in entry.body for sign in signs)
 
 
 class StatusTarget(Target[StatusClaim]):
@@ -73,8 +74,12 @@ class StatusTarget(Target[StatusClaim]):
 
     @property
     def leader(self) -> Subject | None:
-        """The subject whose children go first."""
-        return next(iter(self.claims)) if len(self.claims) == 1 else self.subject
+        """The subject that has other writes to try first, since this status may report on them."""
+        if (subject := self.subject) is not None:
+            borrowing = subject.borrowing and self not in subject.borrowing
+            return subject if subject.busy or borrowing else None
+        only = next(iter(self.claims)) if len(self.claims) == 1 else None
+        return only if only is not None and only.busy else None
 
     @property
     def layout(self) -> Layout:

@@ -190,3 +190,17 @@ def test_hosts_share_a_copy_until_the_last_one_goes(world):
     assert world.children() == set()
     assert world.warnings() == set()
     assert world.get(SECRET, "cert") == rotated
+
+
+def test_other_secrets_are_read_only_in_the_gateways_namespace(world, relay):
+    world.start(relay.kubeconfig)
+    world.stop()
+    assert {
+        (request.namespace, request.query.get("fieldSelector", ""), request.labels)
+        for request in relay.requests
+        if request.resource == "secrets"
+    } == {
+        ("", "type=kubernetes.io/tls", ""),
+        ("", "", "kubekin.dev/controller=kubekin-ingress.host"),
+        (world.edge, "", ""),
+    }

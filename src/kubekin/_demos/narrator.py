@@ -26,8 +26,11 @@ class Narrator:
         self._console = _Console(highlight=False, markup=False, emoji=False)
 
     def line(self, text: str = "", style: str = "") -> None:
-        """Never wrapped, so that a command can be copied."""
-        self._console.print(Text(printable(text), style), soft_wrap=True)
+        self._console.print(Text(printable(text), style), soft_wrap=not self._console.is_terminal)
+
+    def command(self, text: str) -> None:
+        """Never wrapped, so that it can be copied."""
+        self._console.print(Text(f"  {printable(text)}", "cyan"), soft_wrap=True)
 
     def row(self, word: str, colour: str, text: str) -> None:
         """An indented line that begins with one coloured word."""

@@ -155,11 +155,11 @@ class Stage:
         line()
         line("The control plane and the operator are still running. In another terminal:")
         line()
-        line(f"  export KUBECONFIG={shlex.quote(str(self.cluster.kubeconfig))}", "cyan")
+        self.narrator.command(f"export KUBECONFIG={shlex.quote(str(self.cluster.kubeconfig))}")
         if program != "kubectl":
-            line(f"  alias kubectl={shlex.quote(program)}", "cyan")
+            self.narrator.command(f"alias kubectl={shlex.quote(program)}")
         for command in self._suggestions or ["get namespaces"]:
-            line(f"  kubectl {command}", "cyan")
+            self.narrator.command(f"kubectl {command}")
         line()
         line("Press Ctrl-C to stop them and discard the cluster.")
         while True:

@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "narrate a reference operator on the embedded control plane",
     "run": "run an operator on the current kubeconfig, or in a Pod",
     "cluster": "start or stop the embedded control plane",
+    "uninstall": "release an operator's finalizers and status claims",
     "crds": "print the CRDs that an operator defines",
     "models": "print typed models of CRDs, or of a cluster's kinds",
 }

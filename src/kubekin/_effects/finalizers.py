@@ -65,6 +65,8 @@ class ObsoleteFinalizers:
         self._prefix = f"{marks.FINALIZER_DOMAIN}{engine.operator}."
         self._current = {controller.finalizer for controller in engine.controllers}
         self._pending: dict[tuple[View, Key], None] = {}
+        self.problems: dict[tuple[View, Key], str] = {}
+        self.released = 0
         self._found = asyncio.Event()
         for state in engine.cache.kinds.values():
             for view in state.views.values():
@@ -72,7 +74,7 @@ class ObsoleteFinalizers:
 
     @property
     def idle(self) -> bool:
-        return not self._pending
+        return self._pending.keys() <= self.problems.keys()
 
     async def run(self) -> None:
         failures = 0
@@ -83,8 +85,11 @@ class ObsoleteFinalizers:
                 try:
                     await self._release(view, key)
                     del self._pending[view, key]
+                    self.problems.pop((view, key), None)
                 except KubekinError as error:
-                    log.warning("cannot release a finalizer of %s: %s", Ref(view.kind, *key), error)
+                    problem = f"cannot release a finalizer of {Ref(view.kind, *key)}: {error}"
+                    self.problems[view, key] = problem
+                    log.warning("%s", problem)
                     self._found.set()
             failures = failures + 1 if self._pending else 0
             if failures:
@@ -105,7 +110,7 @@ class ObsoleteFinalizers:
         if entry is None or view.resource is None:
             return
         for finalizer in self._obsolete(entry.meta):
-            await set_finalizer(
+            latest = await set_finalizer(
                 self._client,
                 view.resource,
                 entry.meta,
@@ -114,4 +119,7 @@ class ObsoleteFinalizers:
                 present=False,
                 manager=marks.manager(self._engine.operator, "finalizers"),
             )
+            if latest is not None:
+                self._engine.cache.observe(view.kind, latest)  # other views hold this object too
+            self.released += 1
             log.info("released %s from %s: it has no cleanup", finalizer, Ref(view.kind, *key))

@@ -89,7 +89,7 @@ class Instance:
             self.running
             and self.engine.idle
             and self._events.idle
-            and self._finalizers.idle
+            and self.finalizers.idle
             and all(runner.idle for runner in self._runners.values())
         )
 
@@ -123,7 +123,7 @@ class Instance:
         engine, client = self.engine, self.client
         self._loop = asyncio.get_running_loop()
         self._events = EventRecorder(client, engine.operator, engine.stats)
-        self._finalizers = ObsoleteFinalizers(engine, client)
+        self.finalizers = ObsoleteFinalizers(engine, client)
         watches = Watches(engine.cache, client, self.options.watch_timeout)
         self._runners = {
             controller.name: EffectRunner(controller, client, lifespan)
@@ -142,7 +142,7 @@ class Instance:
         """Begin to write."""
         self.engine.activate()
         self._spawn(self._events.run())
-        self._spawn(self._finalizers.run())
+        self._spawn(self.finalizers.run())
         for runner in self._runners.values():
             runner.activate()
 

@@ -1,0 +1,83 @@
+"""Typed settings become flags and environment variables."""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import pytest
+
+from kubekin import KubekinError, Operator, Struct
+from kubekin._cli import flags
+from kubekin._cli.main import Parser
+from kubekin._runtime.logs import TextFormatter
+
+
+class Settings(Struct):
+    image: str
+    """The image, 100% of it."""
+    replicas: Annotated[int, msgspec.Meta(ge=1)] = 2
+    grace: timedelta = timedelta(seconds=90)
+    verbose: bool = False
+    labels: dict[str, str] = {}
+    zones: list[str] = []
+    mode: Literal["fast", "safe"] = "safe"
+    folder: Path | None = None
+
+
+@pytest.fixture
+def parse(monkeypatch):
+    monkeypatch.setattr(
+        flags.target, "load_operator", lambda _: Operator("my-op", settings=Settings)
+    )
+    return lambda *words: flags.parse_with_operator(Parser(), ["op.py", *words])[2]
+
+
+def test_flags_beat_variables_which_beat_defaults(parse, monkeypatch):
+    monkeypatch.setenv("MY_OP_IMAGE", "from the variable")
+    monkeypatch.setenv("MY_OP_REPLICAS", "3")
+    assert parse("--image", "a,b") == Settings(image="a,b", replicas=3)
+
+
+def test_every_type(parse):
+    words = "--grace 1m30.5s --verbose --labels a=1,b=x=y --zones a,b --zones c --folder /x"
+    assert parse("--image=007", *words.split()) == Settings(
+        image="007",
+        grace=timedelta(seconds=90.5),
+        verbose=True,
+        labels={"a": "1", "b": "x=y"},
+        zones=["a", "b", "c"],
+        folder=Path("/x"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "give --image, or set MY_OP_IMAGE"),
+        ("--image i --replicas 0", "--replicas: expected `int` >= 1"),
+        ("--image i --grace soon", "--grace: expected a duration"),
+        ("--image i --verbose=maybe", "--verbose: expected true or false"),
+        ("--image i --labels a", "--labels: expected key=value"),
+        ("--image i --mode slow", "--mode: expected one of fast,safe"),
+        ("--image i --other j", "unrecognized arguments: --other"),
+    ],
+)
+def test_a_bad_setting_is_named(parse, words, message):
+    with pytest.raises(KubekinError) as caught:
+        parse(*words.split())
+    assert message in str(caught.value)
+
+
+def test_help_describes_them(parse, capsys):
+    with pytest.raises(SystemExit):
+        parse("--help")
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "The image, 100% of it. (required; MY_OP_IMAGE)" in shown
+    assert "(default: 90s; MY_OP_GRACE)" in shown
+
+
+def test_text_cannot_forge_a_log_line():
+    record = logging.makeLogRecord({"msg": "a\nERROR \x1b[2J", "levelname": "INFO", "subject": "s"})
+    assert TextFormatter(colour=False).format(record).endswith(r"INFO    [s] a\nERROR \x1b[2J")

@@ -3,7 +3,9 @@
 import pytest
 from operators.ingress_istio_support import (
     ADDRESS,
+    GATEWAY,
     INGRESS,
+    NAME,
     SERVICE,
     path,
     rule,
@@ -104,3 +106,27 @@ def test_the_address_stays_while_an_ingress_changes_its_host(world):
     assert world.children() == world.pair(object_name("other.example.com"))
     assert world.addresses("a") == ADDRESS
     assert [w for w in world.writes()[before:] if w.resource == "ingresses"] == []
+
+
+def test_a_host_that_is_busy_while_the_address_changes_causes_no_conflict(world, relay):
+    def live(kind, name, namespace=None):
+        return world.cluster.get(kind, name, namespace=namespace)
+
+    world.balancer(*ADDRESS)
+    world.start(relay.kubeconfig)
+    with relay.hold(verb="patch", resource="virtualservices", name=NAME) as hold:
+        world.ingress("a", rule(path("/"), host="a.example.com"), rule(path("/old")))
+        hold.wait()
+        world.cluster.wait(lambda: live(GATEWAY, NAME, world.edge))
+        world.cluster.wait(lambda: live(INGRESS, "a")["status"]["loadBalancer"])
+        runs = world.running.runs
+        rules = [rule(path("/"), host="a.example.com"), rule(path("/new"))]
+        world.cluster.patch(INGRESS, "a", {"spec": {"rules": rules}})
+        world.cluster.wait(lambda: world.running.runs > runs)
+        moved = [{"ip": "192.0.2.2"}]
+        world.balancer(*moved)
+        world.cluster.wait(lambda: live(INGRESS, "a")["status"]["loadBalancer"]["ingress"] == moved)
+    assert world.routes() == ["=/new /new/* -> web:8080"]
+    assert world.addresses("a") == moved
+    assert world.warnings() == set()
+    world.stop()

@@ -141,7 +141,8 @@ class StatusTarget(Target[StatusClaim]):
         write = edit.write(sorted(carried), sorted(stale), manager=manager, must_patch=must_patch)
         self._holds = bool(carried) or write is not None
         if write is None:
-            self._settled = None if carried else entry.resource_version
+            open_ended = carried or any(claimant.dirty for claimant in self.claims)
+            self._settled = None if open_ended else entry.resource_version
             self._in_sync()
             return None
         first = next(iter(edit.changed), None)
@@ -202,7 +203,11 @@ class StatusTarget(Target[StatusClaim]):
                 if path in winners:
                     winner, won = winners[path], edit.claimed[path]
                     if not same(value, won, self.layout.schema_at(path), path[-1][2:]):
-                        refusals.setdefault(claimant, f"{_shown(path)} is claimed by {winner}")
+                        if (winner.dirty or claimant.dirty) and claimant not in self.refusals:
+                            # One of the two claims is out of date, and its next run may agree.
+                            (winner if winner.dirty else claimant).parked[self] = None
+                        else:
+                            refusals.setdefault(claimant, f"{_shown(path)} is claimed by {winner}")
                     continue
                 stored = edit.as_stored(path, value)
                 differs = edit.differs(path, stored) and (

@@ -130,6 +130,7 @@ class Node(Dependent):
             self._error, self._traceback = error, error.__traceback__
         run.close()
         self.doubt, self.secrets = run.doubt, run.secrets
+        self.controller.engine.computed(self)
         if self._error is not None or before[2] is not None:
             # Two failures alike are no change, or a cycle would wake itself for ever.
             return repr(self._error) != repr(before[2])

@@ -60,6 +60,11 @@ class Engine:
         self.effect_due: Callable[[Subject], None] = lambda subject: None
         self.subject_removed: Callable[[Subject], None] = lambda subject: None
 
+        # For tools that look on.
+        self.ran: Callable[[Subject, BaseException | None], None] = lambda subject, error: None
+        self.computed: Callable[[Node], None] = lambda node: None
+        self.wrote: Callable[[Request], None] = lambda request: None
+
         self.stats = Stats()
         self.cache = Cache(self._kind_changed)
         self.reads = Reads()

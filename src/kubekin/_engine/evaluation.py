@@ -133,6 +133,7 @@ def finish(subject: Subject, run: Evaluation, error: BaseException | None, secon
         controller.check_informed()
     engine.ledger.observe(subject, run.output)
     engine.ledger.unpark(subject)
+    engine.ran(subject, error)
 
 
 def commit(subject: Subject, run: Evaluation, *, complete: bool) -> None:

@@ -246,6 +246,7 @@ class Ledger:
         version = ""
         if isinstance(result, bytes):
             request.target.damper.wrote(self.engine.clock.monotonic())
+            self.engine.wrote(request)
             version = identify(result).resource_version if request.verb != "delete" else ""
         if refused or version:
             for cause in request.causes:

@@ -104,6 +104,7 @@ class Operator:
         owns: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
     ) -> _Decorator[_Control[R]]: ...
     @overload
     def controller(
@@ -115,6 +116,7 @@ class Operator:
         owns: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
     ) -> _Decorator[_Control[Json]]: ...
     @overload
     def controller(
@@ -126,6 +128,7 @@ class Operator:
         owns: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
     ) -> _Decorator[_Control[str]]: ...
     @overload
     def controller(
@@ -136,6 +139,7 @@ class Operator:
         owns: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
     ) -> _Decorator[Callable[[Context], None]]: ...
     def controller(
         self,
@@ -146,6 +150,7 @@ class Operator:
         owns: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
     ) -> _Decorator[Any]:
         """Register a function from what is to what should be. It must do no I/O.
 
@@ -153,12 +158,13 @@ class Operator:
         each key of an index, or, with no subject, as `function(ctx)` for the whole cluster.
         `reads`, `owns` and `status` are all the kinds that it may read, make, and report on.
         With `dynamic` it may read any other kind too, which is watched while some run reads it.
+        With an `operation`, only the replicas that have that operation run it.
         """
         index = subject if isinstance(subject, Index) else None
         source = None if subject is None else _subject(index._model if index else subject)
 
         def register(function: Callable[..., Any]) -> Callable[..., Any]:
-            spec = _spec(function, name, source, reads, owns, status, dynamic)
+            spec = _spec(function, name, source, reads, owns, status, dynamic, operation)
             if _is_async(function) or inspect.isgeneratorfunction(function):
                 raise KubekinError(
                     f"the controller {spec.name!r} must be a plain def: "
@@ -178,6 +184,7 @@ class Operator:
         reads: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -192,6 +199,7 @@ class Operator:
         reads: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -205,6 +213,7 @@ class Operator:
         reads: Kinds = (),
         status: Kinds = (),
         dynamic: bool = False,
+        operation: str | None = None,
         every: float | timedelta | None = None,
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
@@ -227,7 +236,7 @@ class Operator:
             raise KubekinError(f"concurrency must be at least 1, not {concurrency}")
 
         def register(function: _EffectFunction[Any]) -> Effect[Any]:
-            spec = _spec(function, name, source, reads, (), status, dynamic)
+            spec = _spec(function, name, source, reads, (), status, dynamic, operation)
             if (daemon or timeout) and not _is_async(function):
                 raise KubekinError(
                     f"the effect {spec.name!r} must be an async def to be a daemon or have a "
@@ -253,11 +262,33 @@ class Operator:
         namespaces: Iterable[str] = (),
         selector: "Labels | None" = None,
         settings: Struct | None = None,
+        operations: Iterable[str] = (),
+        leader_elect: bool = False,
+        lease_duration: float | timedelta = 15,
+        listen: str | None = None,
+        replica_id: str | None = None,
+        replica_namespace: str | None = None,
+        readiness_retries: int = 0,
     ) -> None:
-        """Run until cancelled, as `kubekin run` does. Signals and logging are the caller's."""
+        """Run until cancelled, as `kubekin run` does. Signals and logging are the caller's.
+
+        The options are that command's flags. Losing a Lease raises `KubekinError`.
+        """
         from kubekin._runtime.instance import Instance, Options
 
-        options = Options.of(kubeconfig, context, namespaces, selector)
+        options = Options.of(
+            kubeconfig,
+            context,
+            namespaces,
+            selector,
+            operations=operations,
+            leader_elect=leader_elect,
+            lease_duration=_seconds(lease_duration, "lease_duration"),
+            listen=listen,
+            replica_id=replica_id,
+            replica_namespace=replica_namespace,
+            readiness_retries=readiness_retries,
+        )
         await Instance(self, options, settings).run()
 
     def _add(self, spec: ControllerSpec) -> None:
@@ -293,6 +324,7 @@ def _spec(
     owns: Kinds,
     status: Kinds,
     dynamic: bool,
+    operation: str | None,
 ) -> ControllerSpec:
     name = getattr(function, "__name__", "").strip("_") if name is None else name
     if not _CONTROLLER_NAME.fullmatch(name):
@@ -308,6 +340,7 @@ def _spec(
         owns=_declarations(owns, "owns"),
         status=_declarations(status, "status"),
         dynamic=Keep.NOTHING if dynamic else None,
+        operation=_operation(operation),
     )
     for item in spec.owns:
         if item.labels.requirements or item.fields:
@@ -316,6 +349,14 @@ def _spec(
                 "only this controller's children are watched anyway"
             )
     return spec
+
+
+def _operation(name: str | None) -> str | None:
+    if name is not None and not (isinstance(name, str) and _OPERATOR_NAME.fullmatch(name)):
+        raise KubekinError(
+            f"{name!r} cannot name an operation: use lower-case letters, digits and dashes"
+        )
+    return name
 
 
 def _declarations(kinds: Kinds, role: str) -> tuple[Declared, ...]:

@@ -29,6 +29,23 @@ def add_limit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-l", "--selector", help="serve only the subjects with these labels")
 
 
+def add_replica_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--operation",
+        action="append",
+        default=[],
+        metavar="OP",
+        help="run only these operations; repeatable, or joined by commas (default: all)",
+    )
+    parser.add_argument(
+        "--readiness-retries",
+        type=int,
+        default=0,
+        metavar="N",
+        help="retries before a failing load stops blocking /readyz; -1: no limit (default: 0)",
+    )
+
+
 def add_log_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log-format", choices=["text", "json"], default="text")
     levels = ["debug", "info", "warning", "error"]

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 import aiohttp
@@ -78,12 +79,14 @@ async def follow(
     labels: str = "",
     fields: str = "",
     timeout: float = 300.0,
+    restarted: Callable[[], None] = lambda: None,
 ) -> None:
     """Feed `sink` until cancelled, or until the kind is no longer served.
 
     Each watch is renewed within `timeout` seconds; a silent one is given up a little later.
+    `restarted` is called for each one that fails or ends before its time.
     """
-    await _Follower(client, resource, sink, namespace, labels, fields, timeout).run()
+    await _Follower(client, resource, sink, namespace, labels, fields, timeout).run(restarted)
 
 
 class _Backoff:
@@ -120,7 +123,7 @@ class _Follower:
         self._setbacks = _Backoff()
         self._relists = _Backoff()  # apart, so that the relist after a long outage is prompt
 
-    async def run(self) -> None:
+    async def run(self, restarted: Callable[[], None]) -> None:
         while True:
             try:
                 await self._catch_up()
@@ -130,6 +133,8 @@ class _Follower:
                     self._sink.failed(self._not_served())
                     return
                 pause = self._start_over(error) if _lost_place(error) else self._retry(error)
+            if pause:
+                restarted()
             await asyncio.sleep(pause)
 
     def _start_over(self, error: KubekinError) -> float:

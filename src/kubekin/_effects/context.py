@@ -43,7 +43,7 @@ class EffectContext(Reporter):
 
     def resource(self, model: type[T]) -> T:
         """The resource of this type that a lifespan provided."""
-        return self._lifespan._find(model)
+        return self._lifespan.resource(model)
 
     async def flush(self) -> None:
         """Store the status and Events claimed so far, and not only when the run ends.

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 
 from kubekin._cache.entry import Key, identify, metadata_of
 from kubekin._cache.view import Change, View
 from kubekin._client.client import Client
 from kubekin._engine import marks
+from kubekin._engine.declarations import ControllerSpec
 from kubekin._engine.engine import Engine
 from kubekin._engine.reports import Ref
 from kubekin._engine.timers import backoff
@@ -59,11 +61,16 @@ async def set_finalizer(
 class ObsoleteFinalizers:
     """Releases this operator's finalizers that no cleanup stands behind any more."""
 
-    def __init__(self, engine: Engine, client: Client) -> None:
+    def __init__(self, engine: Engine, client: Client, specs: Iterable[ControllerSpec]) -> None:
+        """`specs` are all of the operator's: another replica may run those that this one lacks."""
         self._engine = engine
         self._client = client
         self._prefix = f"{marks.FINALIZER_DOMAIN}{engine.operator}."
-        self._current = {controller.finalizer for controller in engine.controllers}
+        self._current = {
+            marks.finalizer(engine.operator, spec.name)
+            for spec in specs
+            if spec.effect is not None and spec.effect.cleanup is not None
+        }
         self._pending: dict[tuple[View, Key], None] = {}
         self.problems: dict[tuple[View, Key], str] = {}
         self.released = 0

@@ -158,6 +158,7 @@ class EffectRunner:
         self, function: Callable[..., Any], obj: Any, run: Evaluation, *, daemon: bool
     ) -> None:
         subject = run.subject
+        self._connection.before_write()  # a deposed leader starts nothing outside either
         client = Client(self._connection, self.controller.manager, subject.namespace)
         previous = self._previous.get(subject)
         ctx = EffectContext(run, client, self._lifespan, previous, lambda: _flush(run))

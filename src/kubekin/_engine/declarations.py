@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 from kubekin._cache.entry import Keep
 from kubekin._errors import KubekinError
-from kubekin._model.kinds import Json, Kind, Model, R, kind_of
+from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
 from kubekin._model.selectors import (
     EVERYTHING,
     Labels,
@@ -166,6 +166,14 @@ def index(kind: Model) -> Callable[[Callable[[Any], Iterable[str] | None]], Inde
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LoadOptions:
+    """What makes an effect run on every replica."""
+
+    status_model: type[Resource]
+    unload: Callable[..., Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class EffectOptions:
     every: float | None = None
     timeout: float | None = None
@@ -185,6 +193,8 @@ class ControllerSpec:
     status: tuple[Declared, ...] = ()
     effect: EffectOptions | None = None
     dynamic: Keep | None = None  # how much to keep of kinds that it reads without declaring
+    operation: str | None = None  # only replicas that have it run this
+    load: LoadOptions | None = None
 
     @property
     def keyed(self) -> bool:

@@ -76,7 +76,7 @@ class Engine:
         self.timers: Timers[Subject] = Timers()
         self.tick = count().__next__
         self.indexes: dict[View, dict[Index[Any], IndexState]] = {}
-        self._misfits: dict[tuple[Kind, Key], str] = {}
+        self._misfits: dict[tuple[Kind, Key], Notice] = {}
 
         self._users: dict[View, list[Controller]] = {}
         self.controllers: list[Controller] = []
@@ -193,6 +193,10 @@ class Engine:
         for ref in dict.fromkeys(about):
             self.record(Notice(ref, controller.name, reason, message, True), again)
 
+    def misfit_notices(self) -> list[Notice]:
+        """What is wrong with the cached objects now."""
+        return list(self._misfits.values())
+
     def _changed(self, users: list[Controller], change: Change) -> None:
         view = change.view
         cause = self.ledger.cause_of(change)
@@ -255,14 +259,15 @@ class Engine:
         self._bad_object(view, key, "IndexFailed", f"could not be indexed: {summary}", details)
 
     def _bad_object(self, view: View, key: Key, reason: str, what: str, details: str = "") -> None:
-        if self._misfits.get((view.kind, key)) == what:
-            return
-        self._misfits[view.kind, key] = what
         ref = Ref(view.kind, *key, view.entries[key].meta.uid)
+        notice = Notice(ref, "", reason, f"{ref} {what}", True)
+        if self._misfits.get((view.kind, key)) == notice:
+            return
+        self._misfits[view.kind, key] = notice
         self.stats.count("problems", "", reason)
         log.warning("%s %s", ref, what, extra={"traceback": details})
         again = all(source.listed for source in view.sources)
-        self.record(Notice(ref, "", reason, f"{ref} {what}", True), again)
+        self.record(notice, again)
 
 
 def _refuse_unsafe_limits(specs: Sequence[ControllerSpec], limits: Limits) -> None:

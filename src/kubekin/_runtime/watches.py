@@ -9,6 +9,7 @@ from kubekin._cache.source import Source
 from kubekin._client.client import Client
 from kubekin._client.watch import follow
 from kubekin._engine import marks
+from kubekin._engine.reports import Stats
 from kubekin._engine.timers import backoff
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Kind
@@ -25,9 +26,10 @@ _SCHEMA_ATTEMPTS = 6  # a new CRD's schema is published a moment after the kind 
 class Watches:
     """One task for each kind and source of the cache, however these come and go."""
 
-    def __init__(self, cache: Cache, client: Client, timeout: float) -> None:
+    def __init__(self, cache: Cache, client: Client, timeout: float, stats: Stats) -> None:
         self._cache = cache
         self._client = client
+        self._stats = stats
         self._timeout = timeout
         self._kinds: dict[KindState, _KindWatcher] = {}
         self._reshaped = asyncio.Event()
@@ -49,7 +51,7 @@ class Watches:
                     tasks.pop(gone).cancel()
                 self._kinds = {
                     state: self._kinds.get(state)
-                    or _KindWatcher(self._cache, state, self._client, self._timeout)
+                    or _KindWatcher(self._cache, state, self._client, self._timeout, self._stats)
                     for state in states
                 }
                 for state, watcher in self._kinds.items():
@@ -62,7 +64,10 @@ class Watches:
 
 
 class _KindWatcher:
-    def __init__(self, cache: Cache, state: KindState, client: Client, timeout: float) -> None:
+    def __init__(
+        self, cache: Cache, state: KindState, client: Client, timeout: float, stats: Stats
+    ) -> None:
+        self._stats = stats
         self._cache = cache
         self._state = state
         self._client = client
@@ -87,6 +92,7 @@ class _KindWatcher:
                 labels=str(source.labels),
                 fields=source.fields,
                 timeout=self._timeout,
+                restarted=lambda: self._stats.count("watch_restarts", source.kind.kind),
             )
             await asyncio.sleep(0.5)  # discovery can go on listing a kind that has just gone
             await self._resolve(refresh=True)

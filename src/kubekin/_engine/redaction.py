@@ -3,7 +3,7 @@
 import base64
 import binascii
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kubekin._model.wire import to_wire
@@ -14,10 +14,20 @@ _SHORTEST = 4  # masking anything shorter would garble the text and hide nothing
 
 def redact(text: str, secrets: Iterable[Any]) -> str:
     """Mask each value of these Secrets (models or dicts), in the forms that errors quote."""
+    return redactor(secrets)(text)
+
+
+def redactor(secrets: Iterable[Any]) -> Callable[[str], str]:
+    """The same, for many texts."""
     forms = {form for secret in secrets for form in _forms(secret) if len(form) >= _SHORTEST}
-    for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, MASK)
-    return text
+    longest_first = sorted(forms, key=len, reverse=True)
+
+    def masked(text: str) -> str:
+        for form in longest_first:
+            text = text.replace(form, MASK)
+        return text
+
+    return masked
 
 
 def _forms(secret: Any) -> Iterator[str]:

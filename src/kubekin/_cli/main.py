@@ -15,6 +15,11 @@ from kubekin._errors import KubekinError
 
 COMMANDS = {
     "demo": "narrate a reference operator on the embedded control plane",
+    "new": "make a project with an operator, tests and a Dockerfile",
+    "dev": "run an operator on the embedded control plane, and reload it on save",
+    "plan": "show what an operator would change, and change nothing",
+    "explain": "ask a running operator what it did about an object, and why",
+    "graph": "draw an operator's subjects, reads, children and status claims",
     "run": "run an operator on the current kubeconfig, or in a Pod",
     "cluster": "start or stop the embedded control plane",
     "uninstall": "release an operator's finalizers and status claims",

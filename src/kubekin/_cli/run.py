@@ -12,6 +12,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument(
         "--listen", metavar="HOST:PORT", help="serve /healthz, /readyz and /metrics"
     )
+    parser.add_argument("--debug-listen", metavar="HOST:PORT", help="answer 'kubekin explain'")
     parser.add_argument(
         "--leader-elect", action="store_true", help="write only while this replica holds a Lease"
     )
@@ -49,6 +50,10 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         readiness_retries=arguments.readiness_retries,
     )
     instance = Instance(operator, options, settings)
+    if arguments.debug_listen is not None:
+        from kubekin._inspection.listener import add_debug_listener, debug_address
+
+        add_debug_listener(instance, debug_address(arguments.debug_listen))
     configure_logs(arguments.log_level, as_json=arguments.log_format == "json")
     run_loop(until_signalled(instance.run()))
     return 0

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kubekin._controlplane import Cluster, ControlPlane
     from kubekin._runtime.background import Running
+    from kubekin.testing._crds import crds_of
     from kubekin.testing._relay import Relay
+    from kubekin.testing._simulate import Simulation, simulate
 
-__all__ = ["Cluster", "ControlPlane", "Relay", "Running"]
+__all__ = ["Cluster", "ControlPlane", "Relay", "Running", "Simulation", "crds_of", "simulate"]
 
 # pytest imports this package in every project that has kubekin installed, so it loads nothing.
 _HOMES = {
@@ -16,6 +18,9 @@ _HOMES = {
     "ControlPlane": "kubekin._controlplane",
     "Relay": "kubekin.testing._relay",
     "Running": "kubekin._runtime.background",
+    "Simulation": "kubekin.testing._simulate",
+    "crds_of": "kubekin.testing._crds",
+    "simulate": "kubekin.testing._simulate",
 }
 
 

@@ -1,0 +1,1 @@
+"""The author's tools: other ends for the engine's requests, and views of its state."""

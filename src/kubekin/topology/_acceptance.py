@@ -9,7 +9,7 @@ from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json
 from kubekin._model.wire import to_wire
 from kubekin.topology._declarations import BUILT_IN_STRATEGIES, PolicyKind
-from kubekin.topology._edges import Unresolved, attached, edges_at, in_order, unresolved_in
+from kubekin.topology._edges import Unresolved, edges_at, in_order, policies_on, unresolved_in
 from kubekin.topology._fields import age_rank, field
 from kubekin.topology._layout import Role
 from kubekin.topology._locator import Locator, short_name
@@ -80,10 +80,9 @@ def _seniority(store: Store, policy: Locator) -> tuple[datetime, str] | None:
     return None if obj is None or field(obj, "metadata", "deletionTimestamp") else age_rank(obj)
 
 
-@memoised
 def ranked(store: Store, node: Locator, kind: str) -> tuple[Locator, ...]:
     """The policies of a kind on a node that are not being deleted, oldest first."""
-    ranks = {each: _seniority(store, each) for each in attached(store, node, frozenset([kind]))}
+    ranks = {each: _seniority(store, each) for each in policies_on(store, node, frozenset([kind]))}
     return tuple(each for _, each in sorted((r, each) for each, r in ranks.items() if r))
 
 

@@ -156,9 +156,11 @@ def neighbours(store: Store, node: Locator, up: bool, kinds: frozenset[str]) -> 
     return in_order(edge.parent if up else edge.child for edge in edges_at(store, node, up, kinds))
 
 
-@memoised
-def attached(store: Store, node: Locator, kinds: frozenset[str]) -> tuple[Locator, ...]:
+def policies_on(store: Store, node: Locator, kinds: frozenset[str]) -> tuple[Locator, ...]:
     return in_order(edge.parent for edge in edges_at(store, node, True, kinds) if edge.attachment)
+
+
+attached = memoised(policies_on)
 
 
 @memoised

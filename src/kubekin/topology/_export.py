@@ -22,6 +22,8 @@ _MERMAID_SHAPES = {
 }
 # Mermaid reads HTML and Markdown in a label, and Markdown makes a link of "www.".
 _MERMAID_UNSAFE = re.compile(r"[^A-Za-z0-9 ./-]|(?<=www)\.")
+# It finds formulas, line breaks and icons even after decoding, so a word joiner splits those.
+_MERMAID_SIGNS = re.compile(r"(?<=\$)(?=\$)|(?<=\\)(?=n)|(?<=:)(?=fa-)")
 
 
 def to_dot(layout: Layout, nodes: Sequence[Locator], edges: Sequence[Edge]) -> str:
@@ -42,7 +44,8 @@ def to_dot(layout: Layout, nodes: Sequence[Locator], edges: Sequence[Edge]) -> s
 
 def to_mermaid(layout: Layout, nodes: Sequence[Locator], edges: Sequence[Edge]) -> str:
     def escaped(text: str) -> str:
-        return _MERMAID_UNSAFE.sub(lambda found: f"#{ord(found[0])};", _visible(text))
+        split = _MERMAID_SIGNS.sub("\N{WORD JOINER}", _visible(text))
+        return _MERMAID_UNSAFE.sub(lambda found: f"#{ord(found[0])};", split)
 
     ids = {node: f"n{number}" for number, node in enumerate(nodes)}
     lines = [

@@ -49,7 +49,7 @@ def parsed(value: Any, model: type[T]) -> T | Malformed:
         return value
     try:
         return msgspec.convert(to_wire(value), model)
-    except (msgspec.ValidationError, KubekinError, TypeError) as error:
+    except (msgspec.ValidationError, KubekinError, TypeError, UnicodeError) as error:
         return Malformed(str(error))
 
 

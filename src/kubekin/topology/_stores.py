@@ -130,7 +130,7 @@ class ListStore(Store):
             raise KubekinError(f"a {kind} has no name: set metadata.name")
         try:
             obj = _converted(obj, model)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, UnicodeError) as error:
             # The built-in rules read any shape, and give a reason for each bad reference.
             member = self.layout.members.get(node.kind)
             if member is not None and member.typed:

@@ -162,6 +162,20 @@ def test_delayed_events_lag_and_flow_on_release(cluster, relay, client):
     assert next_name(stream) == "b"
 
 
+def test_reordered_watches_overtake_each_other_and_keep_their_own_order(
+    cluster, relay, client, background
+):
+    first, second = client.watch(), client.watch("&fieldSelector=metadata.name=d")
+    # This seed draws a lag of 324 s, and then one of 0.02 s.
+    with relay.reorder(600, seed=15403, verb="watch"):
+        overtaken = background(lambda: [next_name(first) for _ in "abc"])
+        for name in "abcd":
+            cluster.apply(config_map(name))
+        assert next_name(second) == "d"
+        assert not overtaken.done()
+    assert overtaken.result() == ["a", "b", "c"]
+
+
 def test_a_stalled_write_lands_before_its_response_comes(cluster, relay, client, background):
     with relay.stall(verb="create") as stall:
         response = background(client.create, "a")

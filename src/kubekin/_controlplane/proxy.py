@@ -240,7 +240,7 @@ async def _read_events(answer: aiohttp.ClientResponse, stream: _Stream) -> None:
 async def _lag(stalls: list[Rule], arrival: float) -> None:
     for rule in stalls:  # The list may grow meanwhile.
         assert isinstance(rule._fault, Stall)
-        seconds = rule._fault.seconds
+        seconds = rule._fault.lag()
         remaining = None if seconds is None else arrival + seconds - time.monotonic()
         with suppress(TimeoutError):
             async with asyncio.timeout(remaining):

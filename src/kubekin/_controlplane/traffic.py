@@ -95,9 +95,9 @@ class Match(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Stall:
-    """`seconds` is the lag, or `None` for no end."""
+    """`lag` gives the seconds for each event or response, or `None` for no end."""
 
-    seconds: float | None
+    lag: Callable[[], float | None]
 
 
 @dataclass(frozen=True)

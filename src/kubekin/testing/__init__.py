@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kubekin._controlplane import Cluster, ControlPlane
     from kubekin._runtime.background import Running
+    from kubekin.testing._convergence import check_convergence
     from kubekin.testing._crds import crds_of
     from kubekin.testing._relay import Relay
     from kubekin.testing._simulate import Simulation, simulate
 
-__all__ = ["Cluster", "ControlPlane", "Relay", "Running", "Simulation", "crds_of", "simulate"]
+__all__ = [
+    "Cluster",
+    "ControlPlane",
+    "Relay",
+    "Running",
+    "Simulation",
+    "check_convergence",
+    "crds_of",
+    "simulate",
+]
 
 # pytest imports this package in every project that has kubekin installed, so it loads nothing.
 _HOMES = {
@@ -19,6 +29,7 @@ _HOMES = {
     "Relay": "kubekin.testing._relay",
     "Running": "kubekin._runtime.background",
     "Simulation": "kubekin.testing._simulate",
+    "check_convergence": "kubekin.testing._convergence",
     "crds_of": "kubekin.testing._crds",
     "simulate": "kubekin.testing._simulate",
 }

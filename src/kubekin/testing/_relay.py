@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import ssl
 import tempfile
 import threading
@@ -101,11 +102,19 @@ class Relay:
 
         With another `verb`, the server does the request and its response waits.
         """
-        return self._add(traffic.Stall(None), {"verb": "watch", **match})
+        return self._add(traffic.Stall(lambda: None), {"verb": "watch", **match})
 
     def delay(self, seconds: float, **match: Unpack[Match]) -> Rule:
         """Make the events of watches, open and new, lag; or, with another `verb`, responses."""
-        return self._add(traffic.Stall(seconds), {"verb": "watch", **match})
+        return self._add(traffic.Stall(lambda: seconds), {"verb": "watch", **match})
+
+    def reorder(self, seconds: float, *, seed: int = 0, **match: Unpack[Match]) -> Rule:
+        """Make each event and response lag by a random time up to `seconds`.
+
+        So they overtake each other. One watch keeps its order, as Kubernetes promises.
+        """
+        chance = random.Random(seed)
+        return self._add(traffic.Stall(lambda: chance.uniform(0, seconds)), match)
 
     def cut(self, *, refuse: bool = False, **match: Unpack[Match]) -> Rule:
         """Break the open watches. With `refuse`, break new ones too, until release.

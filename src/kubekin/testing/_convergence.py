@@ -1,0 +1,104 @@
+"""Checks that an operator ends in the same state whatever goes wrong on the way."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from kubekin._controlplane import Cluster, ControlPlane
+from kubekin._errors import KindNotServedError, KubekinError
+from kubekin._manifests.crds import crd_for
+from kubekin._model.kinds import Json
+from kubekin._model.struct import Struct
+from kubekin._operator import Operator, defined_models
+from kubekin._runtime.background import Running
+from kubekin.testing._convergence_faults import NO_FAULT, Fault, faults_for
+from kubekin.testing._convergence_life import Launch
+from kubekin.testing._convergence_round import DivergenceError, Outcome, Round, Step
+
+
+def check_convergence(
+    operator: Operator | Callable[[], Operator],
+    steps: Sequence[Callable[[Cluster], object]],
+    *,
+    cluster: Cluster | None = None,
+    settings: Struct | None = None,
+    mask: Callable[[Json], object] | None = None,
+    seed: int = 0,
+    rounds: int | None = None,
+) -> list[str]:
+    """Play `steps` cleanly, then under each fault, and require the same states and then quiet.
+
+    Each step is a function that changes the cluster it is given. Every round starts from nothing,
+    with the same namespace names. A step's reads wait until the operator has caught up.
+
+    `operator` may be a function that makes one, so that a restart also loses what it held in
+    memory. `cluster` lends its control plane and CRDs; without it one is started. `mask` edits a
+    copy of each object, to take out what is meant to be random. `rounds` tries only that many of
+    the faults, chosen by `seed`.
+
+    Returns the faults tried. Raises `AssertionError` with the fault, the seed and the difference.
+    """
+    __tracebackhide__ = True
+    make: Callable[[], Operator]
+    make = (lambda: operator) if isinstance(operator, Operator) else operator
+    if not callable(make) or not isinstance(made := make(), Operator):
+        raise KubekinError("operator must be an Operator, or a function that returns one")
+    if not isinstance(steps, Sequence) or not steps or not all(map(callable, steps)):
+        raise KubekinError("steps must be a list of functions that each take a Cluster")
+    if rounds is not None and rounds < 1:
+        raise KubekinError(f"rounds must be at least 1, not {rounds}")
+    with _or_a_new_one(cluster) as admin:
+        for model in defined_models(made):
+            try:
+                admin.list(model)
+            except KindNotServedError:
+                admin.install_crds(crd_for(model))
+        return check(
+            lambda kubeconfig: Running(make(), kubeconfig, settings=settings),
+            steps,
+            admin,
+            mask=mask,
+            seed=seed,
+            rounds=rounds,
+        )
+
+
+def check(
+    launch: Launch,
+    steps: Sequence[Step],
+    admin: Cluster,
+    *,
+    mask: Callable[[Json], object] | None = None,
+    seed: int = 0,
+    rounds: int | None = None,
+) -> list[str]:
+    __tracebackhide__ = True
+    new_round = partial(Round, launch, admin, f"test-{secrets.token_hex(4)}", mask)
+
+    def play(fault: Fault, clean: Sequence[Outcome]) -> list[Outcome]:
+        __tracebackhide__ = True
+        with new_round() as round:
+            try:
+                return round.play(steps, fault, clean)
+            except Exception as error:
+                where = f"fault: {round.describe(fault, steps)}\nseed: {seed}"
+                if not isinstance(error, DivergenceError):
+                    error.add_note(where)
+                    raise
+                raise AssertionError(f"{error.verdict}\n{where}\n{error.details}") from None
+
+    clean = play(NO_FAULT, ())
+    faults = faults_for(clean, seed, rounds)
+    for fault in faults:
+        play(fault, clean)
+    return [fault.name for fault in faults]
+
+
+@contextlib.contextmanager
+def _or_a_new_one(cluster: Cluster | None) -> Iterator[Cluster]:
+    if cluster is not None:
+        yield cluster
+    else:
+        with ControlPlane() as plane:
+            yield Cluster(plane)

@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint format models clean
+.PHONY: demo test bench sweep lint format models clean
 
 demo: $(READY)
 	$(BIN)/kubekin demo
 
 test: $(READY)
 	$(BIN)/pytest -q $(ARGS)
+
+sweep: $(READY)
+	$(BIN)/pytest -q -m sweep -n 2 tests/sweeps $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""kubekin beside controller-runtime and kopf: `make bench ARGS=--help`."""

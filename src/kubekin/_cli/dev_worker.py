@@ -22,9 +22,8 @@ from kubekin._cli.main import Parser
 from kubekin._engine.reports import Ref
 from kubekin._engine.target import Request
 from kubekin._errors import KubekinError
-from kubekin._inspection.accounts import causes_of
 from kubekin._inspection.explanation import DEV_ADDRESS
-from kubekin._inspection.history import action_of
+from kubekin._inspection.history import History, action_of
 from kubekin._inspection.listener import add_debug_listener
 from kubekin._inspection.readings import subjects_behind
 from kubekin._inspection.seeding import stand_ins_for
@@ -138,7 +137,7 @@ def _work(parent: socket.socket) -> None:
 
     def wrote(request: Request) -> None:
         history.wrote(request)
-        _tell(request, terminal)
+        _tell(request, history, terminal)
 
     instance.engine.wrote = wrote
     run_loop(until_signalled(instance.run()))
@@ -150,14 +149,14 @@ def _end_with_parent(line: socket.socket) -> None:
     os._exit(1)
 
 
-def _tell(request: Request, terminal: Terminal) -> None:
+def _tell(request: Request, history: History, terminal: Terminal) -> None:
     target, action = request.target, action_of(request)
     subjects, gone = subjects_behind(target)
-    active = list(request.subjects or subjects)
-    if active:
-        why = f"for {some([*map(str, active)], 1)}, after {some(causes_of(active[0]), 1)}"
-        if not request.subjects and target.claims:
-            why = f"for {some([*map(str, active)], 1)}, since it was not as declared"
+    if subjects := list(request.subjects) or subjects:
+        origin = history.origin(subjects[0]) or "an earlier write"
+        repairs = target.claims and not request.subjects
+        cause = "since it was not as declared" if repairs else f"after {origin}"
+        why = f"for {some([*map(str, subjects)], 1)}, {cause}"
     else:
         why = f"since {gone[0]} is gone" if gone else "since nothing claims it"
     sign, colour = SIGNS[action]

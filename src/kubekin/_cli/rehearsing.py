@@ -13,10 +13,10 @@ from kubekin._engine.output import Address
 from kubekin._errors import KubekinError
 from kubekin._inspection.catalogue import Catalogue
 from kubekin._inspection.memory import Memory
-from kubekin._inspection.objects import read_objects
+from kubekin._inspection.objects import CRD, NAMESPACE, read_objects
 from kubekin._inspection.plan import Plan, Planner
 from kubekin._inspection.rehearsal import End, Rehearsal, StillClock
-from kubekin._inspection.terminal import Terminal
+from kubekin._inspection.terminal import Terminal, some
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator
 from kubekin._runtime.instance import Options
@@ -48,7 +48,7 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
     )
     configure_logs("warning", as_json=False)
     # The result tells each problem once, and leaves out those that passed.
-    logging.getLogger("kubekin").addFilter(lambda record: bool(record.exc_info))
+    logging.root.handlers[0].addFilter(lambda line: line.name != "kubekin" or bool(line.exc_info))
     clock = StillClock()
 
     def run(end: End, unchecked: Collection[Address] | None) -> Outcome:
@@ -74,4 +74,8 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
         raise KubekinError(f"there is no object in {', '.join(arguments.filename)}: check -f")
     memory = Memory(Catalogue(operator._specs.values()), clock)
     memory.load(objects)
-    return run(memory, None)
+    outcome = run(memory, None)
+    unread = memory.objects.keys() - outcome.engine.cache.kinds.keys() - {CRD, NAMESPACE}
+    if unread:
+        outcome.plan.notes.append(f"no controller reads {some(sorted(map(str, unread)))}")
+    return outcome

@@ -47,7 +47,7 @@ class Read(Struct):
     query: str  # empty for a get
     found: list[Thing]
     missed: Thing | None = None
-    via: str = ""  # the derived call that made it
+    via: str = ""  # the derived function that made it
 
 
 class ConditionClaim(Struct):
@@ -95,6 +95,7 @@ def account_of(subject: Subject) -> Account:
     engine = subject.controller.engine
     mask = redactor(secrets_of(subject))
     claimed = [(target.is_child, _claimed(subject, target, mask)) for target in subject.targets]
+    reads = (_read(read, via, mask) for read, via in reads_of(subject))
     deadline = engine.timers.deadline(subject)
     waits_for = None if subject.failure else subject.waits_for
     if subject.terminating and subject.controller.spec.effect is None:
@@ -103,7 +104,7 @@ def account_of(subject: Subject) -> Account:
         controller=subject.controller.name,
         subject=thing_of(subject),
         causes=causes_of(subject),
-        reads=[r for read, via in reads_of(subject) if (r := _read(read, via, mask))],
+        reads=list({(r.query, r.missed, *r.found): r for r in reads if r}.values()),
         children=[each for is_child, each in claimed if is_child],
         statuses=[each for is_child, each in claimed if not is_child],
         waits_for=waits_for and mask(waits_for),
@@ -126,7 +127,7 @@ def _cause(cause: Cause) -> str:
 
 def _read(read: Hashable, node: Node | None, mask: Mask) -> Read | None:
     found = [Thing.of(view.kind, key) for view, key in keys_of(read)]
-    via = mask(str(node.call)) if node else ""
+    via = f"{node.call.function.__name__}()" if node else ""  # its arguments could be anything
     if isinstance(read, ObjectRead):
         namespace, name = read.key
         missed = None if found else Thing.of(read.view.kind, (namespace, mask(name)))

@@ -58,14 +58,16 @@ class Catalogue:
             lack = f"lacks {error}" if isinstance(error, KeyError) else "has a malformed spec"
             raise KubekinError(f"the CRD {crd['metadata']['name']} {lack}: mend it") from None
 
-    def refuse_other_version(self, kind: Kind) -> None:
-        """A server would convert it. Here it would go unseen."""
+    def refuse_near_miss(self, kind: Kind) -> None:
+        """A server would convert or refuse it. Here it would go unseen."""
         for other in () if kind in self._declared else self._declared:
             if (other.group, other.kind) == (kind.group, kind.kind):
                 raise KubekinError(
                     f"a {kind} is given, but the operator reads {other.api_version}, and only a "
                     "server converts between versions: change its apiVersion"
                 )
+            if str(other).lower() == str(kind).lower():
+                raise KubekinError(f"there is no kind {kind.kind}: write it as {other.kind}")
 
     def describe(self, kind: Kind) -> tuple[ApiResource, Schema]:
         if kind not in self._described:

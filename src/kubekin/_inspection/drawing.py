@@ -38,8 +38,8 @@ def show_tree(graph: Graph, terminal: Terminal) -> None:
     middle, last = ("|-- ", "`-- ") if terminal.options.ascii_only else ("├── ", "└── ")
     for node in graph.nodes:
         for controller in node.controllers:
-            troubles = [(f"  {trouble}", "red") for trouble in node.troubles]
-            terminal.say((str(node.object), "bold"), (f"  ({controller})", "dim"), *troubles)
+            trouble = f"  {node.troubles[controller]}" if controller in node.troubles else ""
+            terminal.say((str(node.object), "bold"), (f"  ({controller})", "dim"), (trouble, "red"))
             own = edges[node.id, controller]
             for edge in own:
                 pieces: list[Piece] = [
@@ -155,7 +155,7 @@ def _remarks(graph: Graph) -> dict[int, list[tuple[str, bool]]]:
 
 
 def _troubles(node: Vertex) -> list[tuple[str, bool]]:
-    return [(line, False) for trouble in node.troubles for line in _wrapped(trouble)]
+    return [(line, False) for trouble in node.troubles.values() for line in _wrapped(trouble)]
 
 
 def _wrapped(text: str) -> list[str]:

@@ -22,6 +22,7 @@ _MOST = 20
 
 class Story(Struct):
     account: Account
+    origin: str | None  # the last cause that was not one of our own writes
     history: list[tuple[float, str]]
 
 
@@ -61,7 +62,10 @@ def explain(engine: Engine, history: History, text: str, namespace: str | None) 
             f"{engine.operator} neither runs for, reads nor writes {text}{where}{why}"
         )
     return Explanation(
-        stories=[Story(account=account_of(s), history=history.of(s)) for s in subjects[:_MOST]],
+        stories=[
+            Story(account=account_of(s), origin=history.origin(s), history=history.of(s))
+            for s in subjects[:_MOST]
+        ],
         ties=ties[:_MOST],
         left_out=len(subjects[_MOST:]) + len(ties[_MOST:]),
         problems=problems,

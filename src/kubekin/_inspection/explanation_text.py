@@ -38,7 +38,10 @@ def show_explanation(explanation: Explanation, terminal: Terminal) -> None:
 
 def _show_story(story: Story, terminal: Terminal) -> None:
     account = story.account
-    _rows(terminal, "ran after", [[cause] for cause in account.causes])
+    causes = [[cause] for cause in account.causes]
+    if story.origin not in (None, *account.causes):
+        causes.append([f"which followed {story.origin}"])
+    _rows(terminal, "ran after", causes)
     if account.failure:
         _rows(terminal, "failed", [[(account.failure, "red")]])
     if account.waits_for:

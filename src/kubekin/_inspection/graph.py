@@ -27,7 +27,7 @@ class Vertex(Struct):
     object: Thing
     role: Literal["subject", "child", "related", "missing"]
     controllers: list[str] = []
-    troubles: list[str] = []
+    troubles: dict[str, str] = {}  # by controller
 
 
 class Graph(Struct):
@@ -94,9 +94,9 @@ def _nodes(accounts: list[Account], links: Iterable[_Link]) -> dict[Thing, Verte
         node = nodes.setdefault(thing, Vertex(id=len(nodes), object=thing, role="subject"))
         node.controllers.append(account.controller)
         if account.failure:
-            node.troubles.append(f"fails: {account.failure}")
+            node.troubles[account.controller] = f"fails: {account.failure}"
         elif account.waits_for:
-            node.troubles.append(f"waits for {account.waits_for}")
+            node.troubles[account.controller] = f"waits for {account.waits_for}"
     for _, thing, relation, *_ in sorted(links, key=lambda link: link[2] != "owns"):
         role = "child" if relation == "owns" else "missing" if relation == "misses" else "related"
         nodes.setdefault(thing, Vertex(id=len(nodes), object=thing, role=role))  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 import time
 from collections import OrderedDict, deque
+from dataclasses import dataclass, field
 
 from kubekin._engine.engine import Engine
 from kubekin._engine.redaction import redact
@@ -16,23 +17,39 @@ from kubekin._inspection.terminal import some
 MOST_SUBJECTS = 1000
 MOST_ENTRIES = 12
 _LONGEST_ENTRY = 500
+_DEEDS = {
+    "create": "created",
+    "update": "updated",
+    "delete": "deleted",
+    "status": "wrote the status of",
+}
+
+
+@dataclass
+class _Past:
+    entries: deque[tuple[float, str]] = field(default_factory=lambda: deque(maxlen=MOST_ENTRIES))
+    origin: str | None = None
 
 
 class History:
     def __init__(self, engine: Engine) -> None:
         # By name, so that it keeps no removed subject alive.
-        self._entries: OrderedDict[tuple[str, str], deque[tuple[float, str]]] = OrderedDict()
+        self._pasts: OrderedDict[tuple[str, str], _Past] = OrderedDict()
         engine.ran, engine.wrote = self._ran, self.wrote
 
     def of(self, subject: Subject) -> list[tuple[float, str]]:
         """Oldest first, with ages in seconds."""
-        now = time.monotonic()
-        entries = self._entries.get((subject.controller.name, subject.mark), ())
-        return [(now - at, text) for at, text in entries]
+        past, now = self._pasts.get(_name_of(subject)), time.monotonic()
+        return [(now - at, text) for at, text in past.entries] if past else []
+
+    def origin(self, subject: Subject) -> str | None:
+        """The last cause of a run that was not one of our own writes."""
+        past = self._pasts.get(_name_of(subject))
+        return past.origin if past else None
 
     def wrote(self, request: Request) -> None:
         target = request.target
-        did = _PAST[action_of(request)]
+        did = _DEEDS[action_of(request)]
         for subject in subjects_behind(target)[0][:MOST_ENTRIES]:
             self._note(subject, f"{did} {Ref(target.view.kind, *target.key)}")
 
@@ -42,23 +59,22 @@ class History:
             text += f", and waited for {redact(str(error), secrets_of(subject))}"
         elif error is not None:
             text += f", and failed: {subject.failure}"
-        self._note(subject, text)
+        past = self._note(subject, text)
+        if any(not cause.depth for cause in subject.last_causes):
+            past.origin = causes_of(subject)[0]
 
-    def _note(self, subject: Subject, text: str) -> None:
-        name = subject.controller.name, subject.mark
-        entries = self._entries.pop(name, None) or deque(maxlen=MOST_ENTRIES)
-        entries.append((time.monotonic(), text[:_LONGEST_ENTRY]))
-        self._entries[name] = entries
-        if len(self._entries) > MOST_SUBJECTS:
-            self._entries.popitem(last=False)
+    def _note(self, subject: Subject, text: str) -> _Past:
+        name = _name_of(subject)
+        past = self._pasts.setdefault(name, _Past())
+        self._pasts.move_to_end(name)
+        past.entries.append((time.monotonic(), text[:_LONGEST_ENTRY]))
+        if len(self._pasts) > MOST_SUBJECTS:
+            self._pasts.popitem(last=False)
+        return past
 
 
-_PAST = {
-    "create": "created",
-    "update": "updated",
-    "delete": "deleted",
-    "status": "wrote the status of",
-}
+def _name_of(subject: Subject) -> tuple[str, str]:
+    return subject.controller.name, subject.mark
 
 
 def action_of(request: Request) -> str:

@@ -77,7 +77,7 @@ class Memory:
 
     def apply(self, document: Json) -> Ref:
         kind, metadata = kind_in(document), document["metadata"]
-        self.catalogue.refuse_other_version(kind)
+        self.catalogue.refuse_near_miss(kind)
         key = self.key(kind, metadata["name"], metadata.get("namespace"))
         try:
             metadata_of(msgspec.json.encode(document))

@@ -39,6 +39,7 @@ class Seeder:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._crds: dict[str, Json] = {}
+        self._defined: list[Json] = []
         self._applied: dict[Ref, Json] = {}
 
     def install(self, defined: list[Json], stand_ins: list[Json], given: list[Json]) -> list[str]:
@@ -51,13 +52,14 @@ class Seeder:
         changed = {name: crd for name, crd in chosen.items() if self._crds.get(name) != crd}
         self._cluster.install_crds(*map(_portable, changed.values()))
         self._crds |= changed
+        self._defined = defined
         return [
             crd["spec"]["names"]["kind"] + (" (a stand-in)" if crd in stand_ins else "")
             for crd in changed.values()
         ]
 
     def install_given(self, given: list[Json]) -> None:
-        self.install([], [], given)
+        self.install(self._defined, [], given)
 
     def apply(self, objects: list[Json]) -> Iterator[tuple[Ref, KubekinError | None]]:
         """Missing namespaces are made. Status is applied too, since nothing else here sets it."""

@@ -1,0 +1,54 @@
+import json
+import logging
+from typing import NamedTuple
+
+import pytest
+from tools.support import as_list, operator
+
+from kubekin._cli.main import main
+from kubekin.testing import Cluster, crds_of
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def kubekin(capsys, monkeypatch):
+    """Runs a command in this process, and undoes what it does to logging."""
+    monkeypatch.setattr(logging.root, "handlers", [])
+    level = logging.root.level
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main(list(map(str, arguments)))
+        return Result(code, *capsys.readouterr())
+
+    yield run
+    logging.root.setLevel(level)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(*objects):
+        path = tmp_path / "objects.json"
+        path.write_text(as_list(*objects))
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def _orders(control_plane):
+    Cluster(control_plane).install_crds(*crds_of(operator))
+
+
+@pytest.fixture
+def cluster(_orders, cluster):
+    return cluster

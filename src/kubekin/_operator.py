@@ -9,19 +9,25 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
 
 from kubekin._cache.entry import Keep
+from kubekin._effects.by_pod import aggregator_for
 from kubekin._effects.context import EffectContext
 from kubekin._effects.lifespan import Lifespan
+from kubekin._effects.loading import LoadContext
 from kubekin._engine.context import Context
 from kubekin._engine.declarations import (
     ControllerSpec,
     Declared,
     EffectOptions,
     Index,
+    LoadOptions,
+    Need,
     Watch,
     declared,
 )
+from kubekin._engine.operations import STATUS
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, info_of
+from kubekin._model.replicas import status_model_for
 from kubekin._model.struct import Struct
 
 if TYPE_CHECKING:
@@ -32,6 +38,8 @@ Kinds: TypeAlias = Sequence[Model | Watch[Any]]
 _Control: TypeAlias = Callable[[T, Context], None]
 _Decorator: TypeAlias = Callable[[T], T]
 _EffectFunction: TypeAlias = Callable[[T, EffectContext], Awaitable[None] | None]
+_LoadFunction: TypeAlias = Callable[[T, LoadContext], Awaitable[None] | None]
+_UnloadFunction: TypeAlias = Callable[[T, Lifespan], Awaitable[None] | None]
 _LifespanFunction: TypeAlias = Callable[[Lifespan], AsyncIterator[None]]
 
 _OPERATOR_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
@@ -72,6 +80,30 @@ class Effect(Generic[T]):
             wake(self._name, (namespace, name))
 
 
+class Load(Generic[T]):
+    """A function that every replica runs. Make one with `@operator.load`."""
+
+    def __init__(self, operator: "Operator", name: str, function: _LoadFunction[T]) -> None:
+        self._operator = operator
+        self._name = name
+        self._function = function
+        self.__doc__ = function.__doc__
+
+    def __call__(self, subject: T, ctx: LoadContext) -> Any:
+        return self._function(subject, ctx)
+
+    def unload(self, function: _UnloadFunction[T]) -> _UnloadFunction[T]:
+        """Run `function(obj, app)` once when an object is gone or terminating. Nothing waits."""
+        spec = self._operator._specs[self._name]
+        assert spec.load is not None
+        if spec.load.unload is not None:
+            raise KubekinError(f"the load handler {self._name!r} already has an unload")
+        _check_signature(function, self._name, "subject, app")
+        options = dataclasses.replace(spec.load, unload=function)
+        self._operator._specs[self._name] = dataclasses.replace(spec, load=options)
+        return function
+
+
 class Operator:
     """A set of controllers and effects that run together.
 
@@ -91,6 +123,7 @@ class Operator:
         self.name = name
         self._settings = settings
         self._specs: dict[str, ControllerSpec] = {}
+        self._needs: list[Need] = []
         self._lifespans: list[_LifespanFunction] = []
         self._wakers: list[Callable[[str, tuple[str, str]], None]] = []
 
@@ -165,7 +198,7 @@ class Operator:
 
         def register(function: Callable[..., Any]) -> Callable[..., Any]:
             spec = _spec(function, name, source, reads, owns, status, dynamic, operation)
-            if _is_async(function) or inspect.isgeneratorfunction(function):
+            if inspect.iscoroutinefunction(function):
                 raise KubekinError(
                     f"the controller {spec.name!r} must be a plain def: "
                     "use @operator.effect for work that waits"
@@ -237,7 +270,7 @@ class Operator:
 
         def register(function: _EffectFunction[Any]) -> Effect[Any]:
             spec = _spec(function, name, source, reads, (), status, dynamic, operation)
-            if (daemon or timeout) and not _is_async(function):
+            if (daemon or timeout) and not inspect.iscoroutinefunction(function):
                 raise KubekinError(
                     f"the effect {spec.name!r} must be an async def to be a daemon or have a "
                     "timeout, because a thread cannot be cancelled"
@@ -246,6 +279,85 @@ class Operator:
             return Effect(self, spec.name, function)
 
         return register
+
+    @overload
+    def load(
+        self,
+        subject: type[R] | Watch[R],
+        *,
+        operation: str,
+        name: str | None = None,
+        reads: Kinds = (),
+        dynamic: bool = False,
+        timeout: float | timedelta | None = None,
+    ) -> Callable[[_LoadFunction[R]], Load[R]]: ...
+    @overload
+    def load(
+        self,
+        subject: Kind | Watch[Json],
+        *,
+        operation: str,
+        name: str | None = None,
+        reads: Kinds = (),
+        dynamic: bool = False,
+        timeout: float | timedelta | None = None,
+    ) -> Callable[[_LoadFunction[Json]], Load[Json]]: ...
+    def load(
+        self,
+        subject: Any,
+        *,
+        operation: str,
+        name: str | None = None,
+        reads: Kinds = (),
+        dynamic: bool = False,
+        timeout: float | timedelta | None = None,
+    ) -> Callable[[_LoadFunction[Any]], Load[Any]]:
+        """Register an effect that runs on every replica with this `operation`, leader or not.
+
+        Each replica reports in a `<Kind>PodStatus` of its own, and one that has the operation
+        `status` gathers those into the subject's `status.byPod`.
+        """
+        source = _subject(subject)
+        options = LoadOptions(status_model=status_model_for(source.kind))
+        if any(
+            spec.load and spec.load.status_model is options.status_model
+            for spec in self._specs.values()
+        ):
+            raise KubekinError(f"{source.kind} already has a load handler: do all its work in one")
+        if operation is None or operation == STATUS:
+            raise KubekinError(f"a load handler needs an operation of its own, not {operation!r}")
+
+        def register(function: _LoadFunction[Any]) -> Load[Any]:
+            spec = _spec(function, name, source, reads, (), (), dynamic, operation)
+            if timeout and not inspect.iscoroutinefunction(function):
+                raise KubekinError(
+                    f"the load handler {spec.name!r} must be async to have a timeout"
+                )
+            effect = EffectOptions(timeout=_seconds(timeout, "timeout"))
+            spec = dataclasses.replace(spec, effect=effect, load=options)
+            self._add(spec)
+            self._add(aggregator_for(spec))
+            return Load(self, spec.name, function)
+
+        return register
+
+    def needs(
+        self,
+        kind: Model | Watch[Any],
+        *verbs: str,
+        subresource: str = "",
+        operation: str | None = None,
+    ) -> None:
+        """Declare a permission that `ctx.client` or a dynamic read needs, for the generated RBAC.
+
+        A `Watch` narrows it to namespaces: `operator.needs(Pod, "create", subresource="eviction")`.
+        """
+        item = declared(kind)
+        if not verbs or not all(isinstance(v, str) and re.fullmatch("[a-z]+", v) for v in verbs):
+            raise KubekinError(
+                f'needs takes verbs one by one: needs({item.kind.kind}, "get", "list")'
+            )
+        self._needs.append(Need(item, verbs, subresource, _operation(operation)))
 
     def lifespan(self, function: _LifespanFunction) -> _LifespanFunction:
         """Register an async generator: it runs up to its `yield` at start-up, and on at the end."""
@@ -288,6 +400,7 @@ class Operator:
             replica_id=replica_id,
             replica_namespace=replica_namespace,
             readiness_retries=readiness_retries,
+            check_permissions=True,
         )
         await Instance(self, options, settings).run()
 
@@ -374,14 +487,12 @@ def _declarations(kinds: Kinds, role: str) -> tuple[Declared, ...]:
 
 
 def _check_signature(function: Callable[..., Any], name: str, parameters: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise KubekinError(f"the function of {name!r} must not yield: its body would never run")
     try:
         inspect.signature(function).bind(*parameters.split(", "))
     except TypeError:
         raise KubekinError(f"the function of {name!r} must take ({parameters})") from None
-
-
-def _is_async(function: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _seconds(value: float | timedelta | None, option: str) -> float | None:

@@ -6,7 +6,15 @@ import threading
 import pytest
 from engine.support import CONFIG_MAP, THING, Thing, config_map, event, run_once, thing
 
-from kubekin import KubekinError, Operator, PermanentError, TemporaryError, Watch
+from kubekin import (
+    KubekinError,
+    Operator,
+    PermanentError,
+    Resource,
+    TemporaryError,
+    Watch,
+    resource,
+)
 from kubekin.testing import Running
 
 FINALIZER = "kubekin.dev/effects.act"
@@ -308,3 +316,74 @@ def test_a_task_that_fails_stops_the_operator(cluster, operator):
     with pytest.raises(KubekinError, match="needs a namespace"):
         with Running(operator, cluster.kubeconfig) as running:
             running.settle()
+
+
+def test_a_cleanup_does_not_overtake_the_run_that_it_undoes(cluster, operator):
+    log, gate, seen = [], threading.Event(), []
+
+    @operator.effect(Watch(Thing, labels="managed"))
+    def act(obj, ctx):
+        log.append("begun")
+        gate.wait()
+        log.append("made")
+
+    act.cleanup(lambda obj, ctx: log.append("cleaned"))
+    operator.effect(Thing, name="see")(lambda obj, ctx: seen.append(obj.metadata.name))
+    cluster.apply(thing("a", labels={"managed": "yes"}))
+    with Running(operator, cluster.kubeconfig) as running:
+        cluster.wait(lambda: log)
+        cluster.apply(thing("a"))
+        cluster.delete(Thing, "a")
+        cluster.apply(thing("later"))
+        cluster.wait(lambda: "later" in seen)
+        gate.set()
+        running.settle()
+    assert log == ["begun", "made", "cleaned"]
+
+
+def test_status_claimed_before_a_miss_is_stored_even_from_a_task_group(cluster, operator):
+    @operator.effect(Thing, reads=[CONFIG_MAP], status=[Thing], concurrency=1)
+    async def act(obj, ctx):
+        async def read():
+            ctx.require(CONFIG_MAP, "absent")
+
+        ctx.status(obj, {"id": "minted"})
+        async with asyncio.TaskGroup() as group:
+            group.create_task(read())
+
+    for name in "ab":
+        cluster.apply(thing(name))
+    run_once(operator, cluster)
+    assert ([each.status.id for each in cluster.list(Thing)], cluster.events()) == (
+        ["minted"] * 2,
+        [],
+    )
+
+
+def test_an_object_that_does_not_fit_gets_no_finalizer(cluster, operator):
+    @resource(THING.api_version, kind="Thing")
+    class Demanding(Resource):
+        absent: str
+
+    cluster.apply(thing("a"))
+    assert run_once(with_cleanup(operator, [], Demanding), cluster) == []
+
+
+def test_a_daemons_flush_ends_earlier_claims_and_does_not_restart_it(cluster, operator):
+    starts = []
+
+    @operator.effect(Watch(Thing, labels="daemon"), reads=[Thing], status=[Thing], daemon=True)
+    async def act(obj, ctx):
+        starts.append(obj.spec.value)
+        ctx.status(ctx.require(Thing, "board"), obj.spec.value)
+        await ctx.flush()
+        await asyncio.Event().wait()
+
+    values = [{"id": "x"}, {"count": 1}]
+    cluster.apply(thing("board"))
+    with Running(operator, cluster.kubeconfig) as running:
+        for value in values:
+            cluster.apply(thing("a", labels={"daemon": "yes"}, value=value))
+            cluster.wait(lambda value=value: cluster.get(THING, "board")["status"] == value)
+            running.settle()
+    assert starts == values

@@ -2,6 +2,7 @@
 
 import shlex
 
+import msgspec
 import pytest
 from engine.support import (
     CLUSTER_ROLE,
@@ -23,6 +24,7 @@ from engine.support import (
 )
 
 from kubekin import Operator, Watch, index
+from kubekin.models.core_v1 import ConfigMap
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.testing import Running
 
@@ -315,3 +317,58 @@ def test_index_keys_and_the_single_key_own_children(cluster):
     cluster.delete(Thing, "b")
     run_once(operator, cluster)
     assert members() == {"red": "a", "total": "1"}
+
+
+def test_a_new_sharer_gets_a_reference_while_others_are_unheard(cluster):
+    cluster.apply(thing("a", config_map("x")))
+    run_once(maker(), cluster)
+    cluster.patch(Thing, "a", {"spec": {"fail": True}})
+    for name in "bc":
+        cluster.apply(thing(name, config_map("x")))
+        run_once(maker(), cluster)
+    assert references(cluster, "x") == {"a": False, "b": False, "c": False}
+    assert run_once(maker(), cluster) == []
+
+
+def test_a_child_is_not_shared_between_partitions(cluster):
+    for team in "ab":
+        cluster.apply(thing(team, config_map("x"), labels={"team": team}))
+        run_once(maker(), cluster, selector={"team": team})
+    assert "is held by" in event(cluster, "b", "NameTaken")
+
+
+def test_recreate_never_deletes_what_adopt_could_not_take(cluster):
+    reference = {"apiVersion": THING.api_version, "kind": "Thing", "name": "boss"}
+    reference |= {"uid": cluster.apply(thing("boss")).metadata.uid, "controller": True}
+    stranger = cluster.create(manifest(CONFIG_MAP, "x", metadata={"ownerReferences": [reference]}))
+    cluster.apply(thing("a", config_map("x"), options={"adopt": True, "recreate": True}))
+    run_once(maker(), cluster)
+    assert cluster.get(CONFIG_MAP, "x") == stranger
+
+
+def test_copied_metadata_brings_no_owners_or_finalizers(cluster, other):
+    operator = Operator("copier")
+
+    @operator.controller(Thing, owns=[CONFIG_MAP])
+    def copy(obj, ctx):
+        ctx.own(ConfigMap(metadata=msgspec.structs.replace(obj.metadata, namespace=other)))
+
+    owner = cluster.create(config_map("owner"))["metadata"]
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"]}
+    cluster.apply(thing("a"))
+    cluster.patch(Thing, "a", {"metadata": {**HOLD["metadata"], "ownerReferences": [reference]}})
+    run_once(operator, cluster)
+    copied = cluster.get(ConfigMap, "a", namespace=other).metadata
+    assert (copied.owner_references, copied.finalizers) == (None, None)
+
+
+def test_a_terminating_child_without_our_label_is_still_made_again(cluster):
+    cluster.apply(thing("a", config_map("x")))
+    with Running(maker(), cluster.kubeconfig) as running:
+        running.settle()
+        cluster.patch(CONFIG_MAP, "x", HOLD)
+        cluster.delete(CONFIG_MAP, "x")
+        cluster.patch(CONFIG_MAP, "x", {"metadata": {"labels": None}})
+        running.settle()
+        cluster.patch(CONFIG_MAP, "x", {"metadata": {"finalizers": None}})
+        cluster.wait(lambda: names(cluster) == ["x"])

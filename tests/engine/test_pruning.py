@@ -1,5 +1,7 @@
 """Nothing is deleted on ignorance."""
 
+import contextlib
+
 import pytest
 from engine.support import (
     CONFIG_MAP,
@@ -263,3 +265,78 @@ def test_a_keyed_operator_refuses_to_be_split():
     operator.controller(name="total", owns=[CONFIG_MAP])(lambda ctx: None)
     with pytest.raises(KubekinError, match="'total' makes one output from many"):
         Running(operator, "unused", namespaces=["a"])
+
+
+def test_a_bare_except_cannot_turn_a_forbidden_kind_into_a_prune(cluster, followed):
+    operator = Operator("follower")
+
+    @operator.controller(Thing, reads=[SERVICE], owns=[CONFIG_MAP])
+    def follow(obj, ctx):
+        with contextlib.suppress(BaseException):
+            ctx.get(SERVICE, "web")
+
+    with Running(operator, cluster.kubeconfig_for(EVERYTHING_BUT_SERVICES).kubeconfig) as running:
+        running.settle()
+    assert names(cluster) == ["a"]
+
+
+def test_what_is_declared_before_a_required_miss_is_written(cluster, followed):
+    operator = Operator("follower")
+
+    @operator.controller(Thing, reads=[SERVICE], owns=[CONFIG_MAP])
+    def follow(obj, ctx):
+        ctx.own(config_map("request"))
+        ctx.require(SERVICE, "answer")
+
+    run_once(operator, cluster)
+    assert names(cluster) == ["a", "request"]
+
+
+def test_one_object_that_always_fails_holds_nothing_up(cluster, relay):
+    cluster.apply(thing("good", config_map("old")))
+    with Running(maker(), relay.kubeconfig) as running:
+        running.settle()
+        relay.answer(500, resource="configmaps", name="sick")
+        cluster.apply(thing("bad", config_map("sick")))
+        event(cluster, "bad", "WriteFailed")
+        cluster.apply(thing("bad", config_map("mended")))
+        cluster.apply(thing("good"))
+        cluster.wait(lambda: names(cluster) == ["mended"])
+
+
+def test_a_prune_behind_a_terminating_child_says_so(cluster):
+    cluster.apply(thing("a", config_map("x"), config_map("y")))
+    run_once(maker(), cluster)
+    cluster.patch(CONFIG_MAP, "x", {"metadata": {"finalizers": ["example.com/hold"]}})
+    cluster.delete(CONFIG_MAP, "x")
+    cluster.apply(thing("a", config_map("x")))
+    assert run_once(maker(), cluster) == []
+    assert "/x is terminating" in event(cluster, "a", "PruneWaiting")
+
+
+def test_a_field_selector_is_left_to_the_server(cluster, relay):
+    job, operator = Kind("batch/v1", "Job"), Operator("jobs")
+
+    # The server reads this selector from status.succeeded.
+    @operator.controller(Watch(job, fields="status.successful=1"), owns=[CONFIG_MAP], status=[job])
+    def archive(obj, ctx):
+        ctx.own(config_map("x"))
+        ctx.condition(obj, "Archived", True)
+
+    pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "image"}]}}
+    cluster.apply(manifest(job, "j", spec={"template": pod}))
+    cluster.patch_status(job, "j", {"succeeded": 1})
+    with relay.stall(resource="jobs"), Running(operator, relay.kubeconfig) as running:
+        running.settle()
+    assert [write.code for write in relay.writes] == [201, 200]
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_a_prune_waits_for_a_stuck_sibling_unless_that_is_independent(cluster, independent):
+    cluster.create(config_map("taken"))
+    options = {"independent": independent}
+    cluster.apply(thing("a", config_map("taken"), config_map("old"), options=options))
+    run_once(maker(), cluster)
+    cluster.apply(thing("a", config_map("taken"), options=options))
+    run_once(maker(), cluster)
+    assert names(cluster) == (["taken"] if independent else ["old", "taken"])

@@ -223,6 +223,21 @@ def test_derived_chains_stay_true_and_are_freed(rounds):
     assert (reading.engine.controllers[0].nodes, reading.engine.reads.readers) == ({}, {})
 
 
+def test_a_derived_value_that_cannot_be_compared_counts_as_changed():
+    class Table:
+        __hash__ = None
+
+        def __eq__(self, other):
+            raise ValueError("the truth value is ambiguous")
+
+    table = derived(lambda ctx: (Table(), number(ctx, "x")))
+    reading = Reading(lambda obj, ctx: table(ctx)[1])
+    reading.put(Thing, "a")
+    reading.ran()
+    reading.put(CONFIG_MAP, "x", data={"n": 1})
+    assert (reading.ran(), reading.results) == (["a"], {"a": 1})
+
+
 MISTAKES = {
     "add it to reads=[...]": lambda obj, ctx: ctx.list(Kind("v1", "Pod")),
     "add it to owns=[...]": lambda obj, ctx: ctx.own({"apiVersion": "v1", "kind": "Pod"}),
@@ -233,6 +248,9 @@ MISTAKES = {
     "is not a label selector": lambda obj, ctx: ctx.list(Thing, labels="a b"),
     "must be hashable": lambda obj, ctx: number(ctx, []),
     "JSON has no nan": lambda obj, ctx: ctx.own(config_map("x", a=float("nan"))),
+    "returned an iterator": lambda obj, ctx: derived(lambda ctx: iter([]))(ctx),
+    "cannot name a ConfigMap": lambda obj, ctx: ctx.own(config_map("a/b")),
+    "needs a reason": lambda obj, ctx: ctx.event(None, "hello"),
     "returned a value": lambda obj, ctx: {"status": "as kopf would"},
 }
 

@@ -35,7 +35,7 @@ def minting(minted):
         data = stored.data if stored else {"password": minted[-1]}
         for name in ("copy-1", "source", "copy-2"):
             ctx.get(Secret, name)
-            ctx.own(Secret(metadata=ObjectMeta(name=name), data=data))
+            ctx.own(Secret(metadata=ObjectMeta(name=name), data=data), **obj.spec.options)
 
     return operator
 
@@ -198,3 +198,36 @@ def test_secret_values_reach_no_log_event_or_status(cluster, caplog):
     shown = [cluster.events(), cluster.list(THING), [vars(record) for record in caplog.records]]
     assert "it is [secret]" in caplog.text
     assert "hunter2" not in repr(shown)
+
+
+@pytest.mark.parametrize("way", ["client", "traceback", "status", "reason"])
+def test_secret_values_are_masked_in_effects_too(cluster, caplog, way):
+    operator = Operator("leaky")
+
+    @operator.effect(Thing, reads=[Secret], status=[Thing])
+    async def leak(obj, ctx):
+        if way == "client":
+            int((await ctx.client.get(Secret, "source")).data["password"])
+        try:
+            int(ctx.require(Secret, "source").data["password"])
+        except ValueError as error:
+            condition = {"type": "A", "status": "True", "reason": "A", "message": str(error)}
+            if way == "traceback":
+                ctx.log.exception("not a number")
+            elif way == "status":
+                ctx.status(obj, {"conditions": [condition]})
+            else:
+                ctx.event(str(error), "not a number")
+
+    cluster.apply(manifest(SECRET, "source", stringData={"password": "hunter2"}))
+    cluster.apply(thing("a"))
+    run_once(operator, cluster)
+    shown = repr([cluster.events(), cluster.list(THING), [vars(r) for r in caplog.records]])
+    assert ("[secret]" in shown, "hunter2" in shown) == (True, False)
+
+
+def test_an_adopted_secret_keeps_its_password(cluster):
+    cluster.create(manifest(SECRET, "source", stringData={"password": "old"}))
+    cluster.apply(thing("a", options={"adopt": True}))
+    run_once(minting([]), cluster)
+    assert passwords(cluster) == [b"old"] * 3

@@ -424,3 +424,90 @@ def test_the_operators_own_troubles_are_an_input(cluster, board):
         account.grant([allow("*")])
         cluster.wait(lambda: cluster.get(Thing, "a").status.id == "Absent:NotServed")
     assert board() == {"a": "set"}
+
+
+def test_instances_that_share_one_namespace_keep_each_others_claims(cluster, board):
+    operator = Operator("reporter")
+
+    @operator.controller(Thing, status=[BOARD])
+    def report(obj, ctx):
+        ctx.status(ctx.require(BOARD, "board", namespace=cluster.namespace), obj.spec.value)
+
+    for name in "ab":
+        home = cluster.new_namespace()
+        cluster.apply(thing(name, namespace=home, value={name: "set"}))
+        run_once(operator, cluster, namespaces=[home, cluster.namespace])
+    assert board() == {"a": "set", "b": "set"}
+
+
+def test_a_narrowed_watch_leaves_the_status_of_other_objects(cluster, other):
+    def identifying(namespace):
+        operator = Operator("ids")
+
+        @operator.controller(Watch(Thing, namespaces=[namespace]), status=[Thing])
+        def identify(obj, ctx):
+            ctx.status(obj, obj.spec.value)
+
+        return Running(operator, cluster.kubeconfig)
+
+    with identifying(cluster.namespace) as near, identifying(other) as far:
+        for value in ({"id": "x"}, {"id": "x", "count": 1}):
+            cluster.apply(thing("a", value=value))
+            near.settle()
+            far.settle()
+    assert len(cluster.writes()) == 2
+
+
+def test_a_claim_on_a_peer_stays_while_its_claimant_raises_after_a_restart(cluster):
+    cluster.apply(thing("board"))
+    cluster.apply(thing("a", value={"id": "by a"}))
+    operator = Operator("peers")
+
+    @operator.controller(Thing, status=[Thing])
+    def report(obj, ctx):
+        assert not obj.spec.fail
+        if obj.spec.value:
+            ctx.status(ctx.require(Thing, "board"), obj.spec.value)
+
+    run_once(operator, cluster)
+    cluster.patch(Thing, "a", {"spec": {"fail": True}})
+    run_once(operator, cluster)
+    assert cluster.get(Thing, "board").status.id == "by a"
+
+
+def test_having_written_a_plain_list_last_takes_no_foreign_condition(cluster, board):
+    cluster.patch_status(BOARD, "board", {"conditions": [theirs("Ready")]})
+    with Running(reporter(), cluster.kubeconfig) as running:
+        for conditions in ([condition("Ours")], [], [condition("Ready", "False")], []):
+            cluster.apply(thing("a", value={"conditions": conditions}))
+            running.settle()
+    assert board() == {"conditions": [theirs("Ready")]}
+
+
+def test_an_undeclared_plain_condition_that_changed_while_down_is_written(cluster, board):
+    for status in ("True", "False"):
+        cluster.apply(thing("a", value={"conditions": [condition("Ours", status)]}))
+        run_once(reporter(), cluster)
+    assert board()["conditions"][0]["status"] == "False"
+
+
+def test_repeating_a_foreign_entry_does_not_make_it_ours(cluster, board):
+    foreign = {"parentRef": {"name": "one", "kind": "Gateway"}, "controllerName": "other"}
+    cluster.patch_status(BOARD, "board", {"parents": [foreign]})
+    cluster.apply(thing("a", value={"parents": [foreign, {"controllerName": MINE}]}))
+    with Running(reporter(entries={"parents.controllerName": MINE}), cluster.kubeconfig) as running:
+        running.settle()
+        cluster.delete(Thing, "a")
+        running.settle()
+    assert board() == {"parents": [foreign]}
+
+
+def test_status_that_the_server_normalises_is_not_written_again(cluster):
+    quota = Kind("v1", "ResourceQuota")
+    cluster.apply(manifest(quota, "board"))
+    cluster.apply(thing("a", value={"used": {"cpu": "0.5"}}))
+    run_once(reporter(quota), cluster)
+    assert_quiet(reporter(quota), cluster)
+    cluster.apply(thing("a", value={"used": {"cpu": "0.25"}}))
+    run_once(reporter(quota), cluster)
+    assert cluster.get(quota, "board")["status"] == {"used": {"cpu": "250m"}}

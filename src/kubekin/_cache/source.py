@@ -135,12 +135,17 @@ class Source:
         if version and version <= (reached if pin else max(reached, self._position)):
             return
         entry = self._decode(raw, head)
-        if not pin and not self._admits(entry, raw):
-            if known is None:
-                return
-            self._ahead[key] = version
-            self._set(key, None)
+        if not pin and not self.labels.matches(entry.meta.labels):
+            if known is not None:
+                self._ahead[key] = version
+                self._set(key, None)
             return
+        if (
+            known is None
+            and self.fields
+            and not fields_match(self.fields, msgspec.json.decode(raw))
+        ):
+            return  # only the server knows what each field name means, so leave it to the watch
         if version > self._position:
             self._ahead[key] = version
         self._set(key, entry)
@@ -157,10 +162,8 @@ class Source:
         if known is not None and not self.labels.matches(known.meta.labels):
             self._set(key, None)
 
-    def _admits(self, entry: Entry, raw: RawObject) -> bool:
-        return self.labels.matches(entry.meta.labels) and (
-            not self.fields or fields_match(self.fields, msgspec.json.decode(raw))
-        )
+    def has_passed(self, resource_version: str) -> bool:
+        return self.synced and self._position >= version_number(resource_version)
 
     def _advance(self, key: Key, head: Identity) -> bool:
         """Move to an event's version; False if an answer has already taken this key past it."""

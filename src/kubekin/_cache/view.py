@@ -104,7 +104,10 @@ class View:
         differs = (
             old is None
             or new is None
-            or value != before
+            or unequal(value, before)
+            or old.meta.labels != new.meta.labels  # these count even if a model leaves them out
+            or old.meta.deletion_timestamp != new.meta.deletion_timestamp
+            or old.meta.uid != new.meta.uid
             or misfit != self.misfits.get(key)
             or (misfit is not None and old.meta != new.meta)
         )
@@ -152,6 +155,14 @@ class View:
                     del groups[left]
             if joined is not None:
                 groups.setdefault(joined, set()).add(key)
+
+
+def unequal(one: Any, other: Any) -> bool:
+    """Values that cannot be compared (nested too deep, or an author's odd type) differ."""
+    try:
+        return bool(one != other)
+    except Exception:
+        return True
 
 
 def _group_of(entry: Entry | None, label: str | None) -> str | None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import msgspec
 
+from kubekin._cache.entry import SECRET
 from kubekin._engine.declaring import identity_of, model_of
 from kubekin._errors import ApiError, KubekinError
 from kubekin._model.kinds import ApiResource, Json, Kind, Model, R, Resource, kind_of
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from kubekin._client.client import Client as Connection
 
 _Object = TypeVar("_Object", bound=Resource | Json)
+_MOST_SECRETS = 10_000  # a daemon's run never ends
 
 
 class Client:
@@ -24,7 +26,14 @@ class Client:
     defaults to the subject's.
     """
 
-    def __init__(self, connection: "Connection", manager: str, namespace: str = "") -> None:
+    def __init__(
+        self,
+        connection: "Connection",
+        manager: str,
+        namespace: str = "",
+        secrets: builtins.list[Any] | None = None,
+    ) -> None:
+        self._secrets = secrets  # told of each Secret that passes, so that its values are masked
         self._connection = connection
         self._manager = manager
         self._namespace = namespace
@@ -36,7 +45,7 @@ class Client:
     async def get(self, kind: Model, name: str, *, namespace: str | None = None) -> Any:
         """The object, or None."""
         raw = await self._connection.get(*await self._place(kind, namespace), name)
-        return None if raw is None else _decoded(raw, kind)
+        return None if raw is None else self._decoded(raw, kind)
 
     @overload
     async def list(
@@ -55,25 +64,25 @@ class Client:
             namespace=namespace or "",
             labels=str(require_valid(selector_of(labels))),
         )
-        return [_decoded(bytes(item), kind) async for items, _ in pages for item in items]
+        return [self._decoded(bytes(item), kind) async for items, _ in pages for item in items]
 
     async def create(self, obj: _Object) -> _Object:
         """Create an object; it fails if the name is taken."""
-        model, body = _body(obj)
+        model, body = _body(self._noted(obj))
         resource, namespace = await self._place(model, body["metadata"].get("namespace"))
         raw = await self._connection.create(resource, namespace, body, manager=self._manager)
-        created: _Object = _decoded(raw, model)
+        created: _Object = self._decoded(raw, model)
         return created
 
     async def apply(self, obj: _Object, *, force: bool = False) -> _Object:
         """Create or update an object by server-side apply."""
-        model, body = _body(obj)
+        model, body = _body(self._noted(obj))
         metadata = body["metadata"]
         place = await self._place(model, metadata.get("namespace"))
         raw = await self._connection.apply(
             *place, metadata.get("name", ""), body, manager=self._manager, force=force
         )
-        applied: _Object = _decoded(raw, model)
+        applied: _Object = self._decoded(raw, model)
         return applied
 
     async def patch(self, obj: _Object, patch: Json) -> _Object:
@@ -83,7 +92,7 @@ class Client:
         body = {**patch, "metadata": {**patch.get("metadata", {}), "uid": ref.uid}}
         place = await self._place(model, ref.namespace)
         raw = await self._connection.merge_patch(*place, ref.name, body, manager=self._manager)
-        patched: _Object = _decoded(raw, model)
+        patched: _Object = self._decoded(raw, model)
         return patched
 
     async def delete(self, obj: Resource | Json) -> None:
@@ -103,6 +112,18 @@ class Client:
         content_type = "application/merge-patch+json" if merge else "application/json"
         return await self._connection.request(method, path, body=data, content_type=content_type)
 
+    def _decoded(self, raw: bytes, model: Model) -> Any:
+        if not isinstance(model, Kind):
+            return self._noted(from_wire(raw, model))
+        identity = {"apiVersion": model.api_version, "kind": model.kind}
+        return self._noted(msgspec.json.decode(raw) | identity)
+
+    def _noted(self, obj: Any) -> Any:
+        if self._secrets is not None and kind_of(model_of(obj)) == SECRET:
+            self._secrets.append(obj)
+            del self._secrets[:-_MOST_SECRETS]
+        return obj
+
     async def _place(self, model: Model, namespace: str | None) -> tuple[ApiResource, str]:
         resource = await self._connection.resolve(kind_of(model))
         namespace = (namespace or self._namespace) if resource.namespaced else ""
@@ -120,9 +141,3 @@ def _body(obj: Any) -> tuple[Model, Json]:
         "apiVersion": kind.api_version,
         "kind": kind.kind,
     }
-
-
-def _decoded(raw: bytes, model: Model) -> Any:
-    if isinstance(model, Kind):
-        return {**msgspec.json.decode(raw), "apiVersion": model.api_version, "kind": model.kind}
-    return from_wire(raw, model)

@@ -13,8 +13,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
+from kubekin._cache.entry import Key
 from kubekin._client.client import Client as Connection
 from kubekin._effects.api import Client
 from kubekin._effects.context import EffectContext
@@ -24,6 +26,7 @@ from kubekin._engine import evaluation
 from kubekin._engine.controller import Controller
 from kubekin._engine.declaring import Evaluation
 from kubekin._engine.lanes import Lanes
+from kubekin._engine.reports import Cause, Ref
 from kubekin._engine.run import Blocked
 from kubekin._engine.subject import Subject
 from kubekin._errors import TemporaryError
@@ -43,6 +46,7 @@ class EffectRunner:
         self._lifespan = lifespan
         self._previous: dict[Subject, Any] = {}
         self._daemons: dict[Subject, asyncio.Timeout] = {}
+        self._behind: dict[Key | str, Subject | None] = {}  # by the name that is being run
         self._active = False
 
     @property
@@ -63,10 +67,25 @@ class EffectRunner:
                 task.cancel()
             await asyncio.wait(tasks, timeout=1)
 
+    def abandon(self) -> None:
+        """Its controller has been removed: cut its runs short, and end their reads."""
+
+        def end_reads(subject: Subject, task: object) -> None:
+            self.controller.engine.reads.replace(subject, {})
+
+        self._active = False
+        for subject, task in self.tasks.items():
+            task.cancel()
+            task.add_done_callback(partial(end_reads, subject))
+
     def due(self, subject: Subject) -> None:
-        if subject.running:
+        if subject in self._daemons and all(_is_echo(subject, c) for c in subject.causes):
+            subject.dirty, subject.causes = False, []
+        elif subject.running:
             self._interrupt(subject)
         else:
+            if self._options.routine is not None:
+                self._options.routine.queued(subject)
             self.waiting.put(subject, fresh=not subject.backlog)
             self._fill()
 
@@ -74,6 +93,8 @@ class EffectRunner:
         self.waiting.discard(subject)
         self._previous.pop(subject, None)
         self._interrupt(subject)
+        if self._options.routine is not None:
+            self._options.routine.forget(subject)
 
     def _interrupt(self, subject: Subject) -> None:
         scope = self._daemons.get(subject)
@@ -85,6 +106,10 @@ class EffectRunner:
             if len(self.tasks) - len(self._daemons) >= self._options.concurrency:
                 return
             subject = self.waiting.take()
+            if subject.key in self._behind:  # the object left the Watch in mid-run, and is back
+                self._behind[subject.key] = subject
+                continue
+            self._behind[subject.key] = None
             subject.running = True
             self.tasks[subject] = asyncio.create_task(self._turn(subject))
 
@@ -96,21 +121,34 @@ class EffectRunner:
             await self._work(subject, run)
         except (Exception, Blocked) as caught:
             error = caught
+        except BaseExceptionGroup as group:  # a read that must wait, inside a TaskGroup
+            waits, rest = group.split(Blocked)
+            error = rest or Blocked(run.doubt or str(waits))
         except asyncio.CancelledError as caught:
             task = asyncio.current_task()
             if task is not None and task.cancelling():
+                run.close()
                 raise
             error = caught  # something that the effect awaited was cancelled, and we were not
         finally:
             subject.running = False
             del self.tasks[subject]
+            successor = self._behind.pop(subject.key)
+        if successor is not None and not successor.removed:
+            self.waiting.put(successor, fresh=True)
         evaluation.finish(subject, run, error, time.perf_counter() - started)
         if subject.dirty and not subject.removed:
             self.controller.engine.enqueue(subject)
         self._fill()
 
     async def _work(self, subject: Subject, run: Evaluation) -> None:
+        if self._options.routine is not None:
+            self._connection.before_write()
+            if not subject.removed:
+                await self.controller.spec.function(run, self._connection)
+            return
         if not subject.removed and not subject.terminating:
+            run.own_object()  # one that does not fit could not be cleaned up either
             await self._set_finalizer(subject, present=True)
         if subject.removed:
             return
@@ -154,16 +192,19 @@ class EffectRunner:
         else:
             controller.engine.cache.observe(view.kind, latest)
 
+    def _context(self, run: Evaluation, *parts: Any) -> EffectContext:
+        return EffectContext(run, *parts)
+
     async def _invoke(
         self, function: Callable[..., Any], obj: Any, run: Evaluation, *, daemon: bool
     ) -> None:
         subject = run.subject
         self._connection.before_write()  # a deposed leader starts nothing outside either
-        client = Client(self._connection, self.controller.manager, subject.namespace)
+        client = Client(self._connection, self.controller.manager, subject.namespace, run.secrets)
         previous = self._previous.get(subject)
-        ctx = EffectContext(run, client, self._lifespan, previous, lambda: _flush(run))
+        ctx = self._context(run, client, self._lifespan, previous, lambda: _flush(run, daemon))
         if not inspect.iscoroutinefunction(function):
-            result = await _in_a_thread(lambda: function(obj, ctx), self.controller.name)
+            result = await in_a_thread(lambda: function(obj, ctx), self.controller.name)
             if inspect.isawaitable(result):  # an async function behind a plain wrapper
                 await result
             return
@@ -185,11 +226,21 @@ class EffectRunner:
             self._daemons.pop(subject, None)
 
 
-async def _flush(run: Evaluation) -> None:
+def _is_echo(subject: Subject, cause: Cause) -> bool:
+    """A change that is the subject's own status write to an object that it reads."""
+    written = (Ref(target.view.kind, *target.key) for target in subject.targets)
+    return (
+        cause.depth > 0 and isinstance(cause.what, Ref) and cause.what._replace(uid="") in written
+    )
+
+
+async def _flush(run: Evaluation, daemon: bool) -> None:
     subject = run.subject
     run.require_open()
     if not subject.removed:
-        evaluation.commit(subject, run, complete=False)
+        # A daemon's run never ends, so this is where its earlier claims do.
+        evaluation.commit(subject, run, complete=daemon and run.doubt is None)
+        run.controller.engine.ledger.unpark(subject)
     while subject.batch:  # noqa: ASYNC110 (the ledger has no I/O, and so nothing to await)
         await asyncio.sleep(_FLUSH_POLL)
     if subject.removed:
@@ -200,7 +251,7 @@ async def _flush(run: Evaluation) -> None:
             raise TemporaryError(problem.message if problem else f"{target.ref} is not written yet")
 
 
-async def _in_a_thread(call: Callable[[], Any], name: str) -> Any:
+async def in_a_thread(call: Callable[[], Any], name: str) -> Any:
     """Not an executor's thread: one of those that never returned would keep the process alive."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()

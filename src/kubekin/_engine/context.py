@@ -2,6 +2,8 @@
 
 import logging
 import math
+import sys
+import traceback
 from collections.abc import MutableMapping
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, TypeVar, overload
@@ -82,6 +84,11 @@ class _SubjectLog(logging.LoggerAdapter[logging.Logger]):
         if self._run.secrets and self.isEnabledFor(level):
             record = logging.LogRecord("", level, "", 0, msg, args, None)
             msg, args = redact(record.getMessage(), self._run.secrets), ()
+            if raised := kwargs.pop("exc_info", None):
+                error = raised[1] if isinstance(raised, tuple) else raised
+                error = error if isinstance(error, BaseException) else sys.exception()
+                details = redact("".join(traceback.format_exception(error)), self._run.secrets)
+                kwargs["extra"] = {**kwargs.get("extra", {}), "traceback": details.rstrip()}
         super().log(level, msg, *args, **kwargs)
 
 
@@ -122,7 +129,7 @@ class Reporter(Reader):
             "type": type,
             "status": word,
             "reason": reason or type.rpartition("/")[2],
-            "message": redact(message, self._run.secrets) if message else "",
+            "message": message,
         }
         claim = {"conditions": [condition]}
         return Claim(
@@ -163,21 +170,42 @@ class Context(Reporter):
 
     @overload
     def own(
-        self, obj: R, *, recreate: bool = False, adopt: bool = False, outlive: bool = False
+        self,
+        obj: R,
+        *,
+        recreate: bool = False,
+        adopt: bool = False,
+        outlive: bool = False,
+        independent: bool = False,
     ) -> Child[R]: ...
     @overload
     def own(
-        self, obj: Json, *, recreate: bool = False, adopt: bool = False, outlive: bool = False
+        self,
+        obj: Json,
+        *,
+        recreate: bool = False,
+        adopt: bool = False,
+        outlive: bool = False,
+        independent: bool = False,
     ) -> Child[Json]: ...
     def own(
-        self, obj: Any, *, recreate: bool = False, adopt: bool = False, outlive: bool = False
+        self,
+        obj: Any,
+        *,
+        recreate: bool = False,
+        adopt: bool = False,
+        outlive: bool = False,
+        independent: bool = False,
     ) -> Child[Any]:
         """Declare a child, in any namespace or scope. The namespace defaults to the subject's.
 
         `recreate` deletes and makes it again when an immutable field changes. `adopt` takes over
         an existing object of that name. With `outlive` it stays when the subject is deleted.
+        An `independent` child replaces no other, so pruning does not wait for it.
         """
-        declared = self._run.own(obj, recreate=recreate, adopt=adopt, outlive=outlive)
+        declared = self._run.own(
+            obj, recreate=recreate, adopt=adopt, outlive=outlive, independent=independent
+        )
         return Child(self._run, *declared)
 
     @overload

@@ -87,12 +87,15 @@ class Controller:
         owed = meta.deletion_timestamp is not None and self.finalizer in (meta.finalizers or ())
         return owed or self.spec.subject.labels.matches(meta.labels)
 
+    def is_subject_kind(self, kind: Kind) -> bool:
+        return self.subject_view is not None and self.subject_view.kind == kind
+
     def may_be_anothers_subject(self, kind: Kind) -> bool:
         """Whether a copy of this controller with another Watch could serve objects of this kind."""
         subject = self.spec.subject
         if subject is None or self.spec.keyed or subject.kind != kind:
             return False
-        return bool(subject.labels.requirements or subject.fields)
+        return bool(subject.labels.requirements or subject.fields or subject.namespaces)
 
     def layout(self, kind: Kind) -> Layout:
         layout = self._layouts.get(kind)
@@ -203,14 +206,18 @@ class Controller:
             born = entry.meta.creation_timestamp
             subject = Subject(self, key, entry.meta.uid, born.timestamp() if born else 0.0)
             self._add(subject, cause, backlog=change is None or not self._listed(key[0]))
-        elif change is not None and (
-            self.spec.effect is None or concerns_effect(change, self.finalizer)
-        ):
+        elif change is not None and self._runs_for(change):
             subject.invalidate(cause)
         if entry.meta.deletion_timestamp is not None and not subject.terminating:
             subject.terminating = True
             if self.spec.effect is None:  # an effect's cleanup may need the status that it claimed
                 self._retire(subject, cause)
+
+    def _runs_for(self, change: Change) -> bool:
+        effect = self.spec.effect
+        if effect is not None and effect.routine is not None and effect.routine.concerns:
+            return effect.routine.concerns(change)
+        return effect is None or concerns_effect(change, self.finalizer)
 
     def _add(self, subject: Subject, cause: Cause, *, backlog: bool) -> None:
         self.subjects[subject.key] = self.by_mark[subject.mark] = subject

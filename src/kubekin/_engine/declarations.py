@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 from kubekin._cache.entry import Keep
+from kubekin._cache.view import Change
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
 from kubekin._model.selectors import (
@@ -16,6 +17,9 @@ from kubekin._model.selectors import (
     require_valid,
     selector_of,
 )
+
+if TYPE_CHECKING:
+    from kubekin._engine.subject import Subject
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -96,6 +100,7 @@ class Declared(NamedTuple):
     entries: Mapping[tuple[str, ...], Marker] = {}
     keep: Keep = Keep.NOTHING  # at least this much of each object's JSON
     namespaces_from: Callable[[Any], Iterable[str]] | None = None  # until `with_settings`
+    at_home: bool = False  # its objects are all in the replicas' own namespace
 
     @property
     def kind(self) -> Kind:
@@ -173,6 +178,18 @@ class LoadOptions:
     unload: Callable[..., Any] | None = None
 
 
+class Routine(NamedTuple):
+    """An effect that is a front of kubekin's own, and keeps its finalizers itself.
+
+    Its function is awaited with the `Evaluation` and the connection, also for a terminating
+    subject. `queued` and `forget` are told of a subject that waits to run, and of one that is gone.
+    """
+
+    concerns: Callable[[Change], bool] | None = None  # which changes to its subject it runs for
+    queued: Callable[["Subject"], None] = lambda subject: None
+    forget: Callable[["Subject"], None] = lambda subject: None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EffectOptions:
     every: float | None = None
@@ -180,6 +197,7 @@ class EffectOptions:
     daemon: bool = False
     concurrency: int = 16
     cleanup: Callable[..., Any] | None = None
+    routine: Routine | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -192,6 +210,8 @@ class ControllerSpec:
     owns: tuple[Declared, ...] = ()
     status: tuple[Declared, ...] = ()
     effect: EffectOptions | None = None
+    retry: tuple[float, float] = (0.25, 300.0)  # the first and the longest wait after a failure
+    failure_reason: str = "RunFailed"  # of the Event
     dynamic: Keep | None = None  # how much to keep of kinds that it reads without declaring
     operation: str | None = None  # only replicas that have it run this
     load: LoadOptions | None = None
@@ -205,6 +225,11 @@ class ControllerSpec:
         subject = () if self.subject is None else (self.subject,)
         return (*subject, *self.reads, *self.owns, *self.status)
 
+    def at(self, home: str) -> "ControllerSpec":
+        """The same, for replicas whose own namespace is `home`."""
+        reads = (item._replace(namespaces=(home,)) if item.at_home else item for item in self.reads)
+        return replace(self, reads=tuple(reads))
+
     def with_settings(self, settings: object) -> "ControllerSpec":
         """The same, with the namespaces that depend on the settings filled in."""
         return replace(
@@ -214,6 +239,15 @@ class ControllerSpec:
             owns=tuple(item.with_settings(settings) for item in self.owns),
             status=tuple(item.with_settings(settings) for item in self.status),
         )
+
+
+class Need(NamedTuple):
+    """A permission that no declaration implies."""
+
+    declared: Declared
+    verbs: tuple[str, ...]
+    subresource: str
+    operation: str | None
 
 
 class Limits(NamedTuple):

@@ -4,12 +4,12 @@ from typing import Any
 
 from kubekin._cache.entry import SECRET, Key
 from kubekin._cache.view import View
-from kubekin._engine.children.claim import KEEP, ChildClaim, claim_for, name_of
+from kubekin._engine.children.claim import KEEP, ChildClaim, claim_for, is_addressable, name_of
 from kubekin._engine.fieldset import Path
 from kubekin._engine.output import Address, Observation, Output
-from kubekin._engine.redaction import redact
+from kubekin._engine.redaction import redact, redact_conditions
 from kubekin._engine.reports import Notice, Ref
-from kubekin._engine.run import Blocked, Run
+from kubekin._engine.run import Run
 from kubekin._engine.status.claim import StatusClaim
 from kubekin._engine.status.layout import is_untracked, names_in
 from kubekin._engine.status.values import fitted
@@ -30,8 +30,8 @@ class Evaluation(Run):
     def own_object(self) -> Any:
         view, key = self.controller.subject_view, self.subject.key
         assert view is not None and not isinstance(key, str)
-        if key in view.misfits:
-            raise Blocked("an edit that makes it fit its model")
+        if key in view.misfits and not (self.subject.terminating and key in view.objects):
+            raise self.blocked("an edit that makes it fit its model")
         if view.kind == SECRET:
             self.secrets.append(view.objects[key])
         return view.objects[key]
@@ -44,6 +44,8 @@ class Evaluation(Run):
         if view.kind == SECRET:
             self.secrets.append(obj)
         address = self._child_address(view, model, *name_of(document, view.kind))
+        if not is_addressable(address[1]):
+            raise KubekinError(f"{'/'.join(map(repr, address[1]))} cannot name a {view.kind.kind}")
         has_status = view.resource is None or view.resource.has_status
         claim = claim_for(document, view.kind, address[1], has_status=has_status, **options)
         if self.output.children.setdefault(address, claim) not in (claim, KEEP):
@@ -75,6 +77,8 @@ class Evaluation(Run):
         given = to_wire(status)
         if not isinstance(given, dict):
             raise KubekinError(f"a status must be a Struct or a dict, not {status!r}")
+        if self.secrets:
+            redact_conditions(given, self.secrets)
         if within is not None:
             given = {within[0]: [{**layout.entry_named(*within), **given}]}
 
@@ -89,8 +93,9 @@ class Evaluation(Run):
         values = layout.pieces(known)
         if within is not None:
             values = {path: value for path, value in values.items() if len(path) > 3}
-        if ref.uid != self.subject.uid:
-            self._note_borrowing(ref.kind, values)
+        if ref.uid != self.subject.uid and controller.is_subject_kind(ref.kind):
+            controller.claims_on_peers = True
+        self._ask_for_markers(ref.kind, values)
         paths = frozenset(values) if force or within else frozenset()
         claim = StatusClaim(
             ref.uid, values, paths if force else frozenset(), paths if within else frozenset()
@@ -105,7 +110,9 @@ class Evaluation(Run):
         about = self.subject.ref if on is None else identity_of(on, "an Event")[0]
         if about is None:
             raise KubekinError("this subject is not an object: say what the Event is about, on=...")
-        message = redact(str(message), self.secrets)
+        if not isinstance(reason, str) or not reason:
+            raise KubekinError(f"an Event needs a reason, such as 'Published', not {reason!r}")
+        reason, message = redact(reason, self.secrets), redact(str(message), self.secrets)
         self.output.events[Notice(about, self.controller.name, reason, message, warning)] = None
 
     def outcome(self, address: Address, claim: ChildClaim | None, aspect: str) -> Any:
@@ -143,10 +150,8 @@ class Evaluation(Run):
                 return view.kind, ("", name)
         return view.kind, (self.place(view, name, namespace), name)
 
-    def _note_borrowing(self, kind: Kind, values: dict[Path, Any]) -> None:
+    def _ask_for_markers(self, kind: Kind, values: dict[Path, Any]) -> None:
         controller = self.controller
-        if controller.subject_view is not None and controller.subject_view.kind == kind:
-            controller.claims_on_peers = True
         layout = controller.layout(kind)
         for path, value in values.items():
             if is_untracked(path) and not layout.is_marked(path, value):

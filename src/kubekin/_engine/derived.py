@@ -5,10 +5,11 @@ date from the bottom, so a node runs only if an input really has a new value.
 """
 
 import enum
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kubekin._cache.view import unequal
 from kubekin._engine.reads import Dependent
 from kubekin._engine.reports import Cause
 from kubekin._engine.run import Blocked, Run
@@ -126,6 +127,11 @@ class Node(Dependent):
             self.value = self.call.function(
                 self._reader(run), *self.call.args, **dict(self.call.kwargs)
             )
+            if isinstance(self.value, Iterator):
+                raise KubekinError(
+                    f"the derived function {self.call.function.__name__} returned an iterator, "
+                    "which a second reader would find empty: return a list or a tuple"
+                )
         except (Exception, Blocked) as error:
             self._error, self._traceback = error, error.__traceback__
         run.close()
@@ -134,7 +140,7 @@ class Node(Dependent):
         if self._error is not None or before[2] is not None:
             # Two failures alike are no change, or a cycle would wake itself for ever.
             return repr(self._error) != repr(before[2])
-        return (self.value, self.doubt) != before[:2]
+        return unequal((self.value, self.doubt), before[:2])
 
     def _mark(self, state: _State) -> None:
         engine = self.controller.engine

@@ -59,11 +59,15 @@ class Engine:
         self.rediscover: Callable[[Kind], None] = lambda kind: None
         self.effect_due: Callable[[Subject], None] = lambda subject: None
         self.subject_removed: Callable[[Subject], None] = lambda subject: None
+        self.controller_added: Callable[[Controller], None] = lambda controller: None
+        self.controller_removed: Callable[[Controller], None] = lambda controller: None
 
         # For tools that look on.
         self.ran: Callable[[Subject, BaseException | None], None] = lambda subject, error: None
         self.computed: Callable[[Node], None] = lambda node: None
         self.wrote: Callable[[Request], None] = lambda request: None
+
+        self.dry_runs = False  # whether the driver can perform a request's `dry_run`
 
         self.stats = Stats()
         self.cache = Cache(self._kind_changed)
@@ -89,11 +93,13 @@ class Engine:
         self.controllers.append(controller)
         for view in controller.all_views:
             self.use(view, controller)
+        self.controller_added(controller)
         return controller
 
     def remove(self, controller: Controller) -> None:
         self.controllers.remove(controller)
         controller.dismiss()
+        self.controller_removed(controller)
         for view in controller.all_views:
             self.disuse(view, controller)
 

@@ -9,7 +9,7 @@ from kubekin._engine.failures import describe
 from kubekin._engine.output import Output
 from kubekin._engine.redaction import redact
 from kubekin._engine.reports import Notice
-from kubekin._engine.run import Blocked
+from kubekin._engine.run import Blocked, Missing
 from kubekin._engine.subject import Subject
 from kubekin._engine.timers import backoff
 from kubekin._errors import KubekinError, PermanentError, TemporaryError
@@ -17,8 +17,6 @@ from kubekin._errors import KubekinError, PermanentError, TemporaryError
 log = logging.getLogger("kubekin")
 
 _BLOCKING = 0.5  # seconds
-_FIRST_RETRY = 0.25
-_LONGEST_RETRY = 300.0
 _NO_EVENTS: frozenset[Notice] = frozenset()
 
 
@@ -121,16 +119,14 @@ def finish(subject: Subject, run: Evaluation, error: BaseException | None, secon
         commit(subject, run, complete=subject.complete)
         if run.output.requeue is not None:
             run_again(subject, run.output.requeue)
-    elif isinstance(error, Blocked):
-        _wait(subject, str(error))
     else:
-        if controller.spec.effect is not None:
-            commit(subject, run, complete=False)  # what it did outside has happened
-        _fail(subject, run, error)
-    if subject.complete and not subject.known:
-        subject.known = True
-        controller.ignorant.pop(subject, None)
-        controller.check_informed()
+        # What an effect did outside has happened, and a required object may come of a new child.
+        if controller.spec.effect is not None or isinstance(error, Missing):
+            commit(subject, run, complete=False)
+        if isinstance(error, Blocked):
+            _wait(subject, str(error))
+        else:
+            _fail(subject, run, error)
     engine.ledger.observe(subject, run.output)
     engine.ledger.unpark(subject)
     engine.ran(subject, error)
@@ -138,7 +134,7 @@ def finish(subject: Subject, run: Evaluation, error: BaseException | None, secon
 
 def commit(subject: Subject, run: Evaluation, *, complete: bool) -> None:
     engine = subject.controller.engine
-    subject.secrets = tuple(run.secrets)
+    subject.secrets = tuple(run.secrets) if complete else (*run.secrets, *subject.secrets)[:256]
     depth = min((cause.depth for cause in subject.last_causes), default=0)
     engine.ledger.commit(subject, run.output, depth, complete=complete)
     earlier = subject.events or _NO_EVENTS
@@ -146,6 +142,11 @@ def commit(subject: Subject, run: Evaluation, *, complete: bool) -> None:
         if notice not in earlier:
             engine.record(notice, not subject.backlog)
     subject.events = frozenset(run.output.events) or _NO_EVENTS
+    subject.complete = complete
+    if complete and not subject.known:
+        subject.known = True
+        subject.controller.ignorant.pop(subject, None)
+        subject.controller.check_informed()
 
 
 def _wait(subject: Subject, what: str) -> None:
@@ -164,14 +165,14 @@ def _fail(subject: Subject, run: Evaluation, error: BaseException) -> None:
     if isinstance(error, TemporaryError) and error.after is not None:
         run_again(subject, error.after)
     elif not isinstance(error, PermanentError):
-        run_again(subject, backoff(subject.failures, _FIRST_RETRY, _LONGEST_RETRY))
+        run_again(subject, backoff(subject.failures, *controller.spec.retry))
     if summary == subject.failure:
         log.error("failed again (%d): %s", subject.failures, summary, extra=_where(subject))
         return
     subject.failure = summary
     log.error("%s", summary, extra={**_where(subject), "traceback": details})
     for ref in subject.stand_ins():
-        notice = Notice(ref, controller.name, "RunFailed", summary, True)
+        notice = Notice(ref, controller.name, controller.spec.failure_reason, summary, True)
         controller.engine.record(notice, not subject.backlog)
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from kubekin._cache.view import Change
-from kubekin._model.wire import to_wire
+import msgspec
+
+from kubekin._cache.view import Change, unequal
 
 
 def concerns_effect(change: Change, finalizer: str | None) -> bool:
@@ -15,11 +16,14 @@ def concerns_effect(change: Change, finalizer: str | None) -> bool:
     after = change.view.objects.get(change.key)
     if change.before is None or after is None or change.before is after:
         return True
-    return bool(_inputs(change.before) != _inputs(after))
+    return unequal(_inputs(change.before), _inputs(after))
 
 
 def _inputs(obj: Any) -> Any:
-    wire = to_wire(obj)
-    wire.pop("status", None)
-    wire.get("metadata", {}).pop("finalizers", None)
-    return wire
+    fields = _without(obj, "status")
+    return {**fields, "metadata": _without(fields["metadata"], "finalizers")}
+
+
+def _without(obj: Any, name: str) -> dict[str, Any]:
+    fields = obj if isinstance(obj, dict) else msgspec.structs.asdict(obj)
+    return {key: value for key, value in fields.items() if key != name}

@@ -89,8 +89,9 @@ class Ledger:
             target.claims[subject] = claim
             target.claims_changed(depth, now)
             subject.targets[target] = subject.batch[target] = target.awaited_by[subject] = None
-            if target.is_child:
-                subject.unsettled[target] = subject.busy[target] = None
+            if isinstance(target, ChildTarget):
+                subject.busy[target] = None
+                target.unsettle(subject)
             elif isinstance(target, StatusTarget) and target.subject is None:
                 subject.borrowing[target] = None
             self.schedule(target, fresh=fresh)
@@ -132,7 +133,9 @@ class Ledger:
         for kind, (view, _) in controller.status.items():
             for key, entry in view.entries.items():
                 if may_hold_claims(controller, kind, entry):
-                    self.schedule(self.status(controller, (kind, key)), fresh=False)
+                    target = self.status(controller, (kind, key))
+                    target.surveyed = True
+                    self.schedule(target, fresh=False)
 
     def child_changed(self, controller: "Controller", change: Change, cause: Cause) -> None:
         target = self.child(controller, (change.view.kind, change.key))

@@ -12,7 +12,7 @@ from kubekin._engine.derived import Call, Node
 from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reads import ObjectRead
 from kubekin._engine.reports import Problem, problem_from
-from kubekin._engine.run import Blocked, Run
+from kubekin._engine.run import Missing, Run
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
 from kubekin._model.selectors import Labels, selector_of
@@ -48,7 +48,8 @@ class Reader:
         """The object. On a miss the run ends, its earlier output stays, and it waits."""
         found = self.get(kind, name, namespace=namespace)
         if found is None:
-            raise Blocked(f"{kind_of(kind).kind} {f'{namespace}/' if namespace else ''}{name}")
+            place = f"{namespace}/{name}" if namespace else name
+            raise self._run.blocked(f"{kind_of(kind).kind} {place}", Missing)
         return found
 
     @overload
@@ -113,14 +114,14 @@ class Reader:
             return True
         labels = obj.metadata.labels if isinstance(obj, Resource) else obj["metadata"].get("labels")
         if (labels or {}).get(CONTROLLER_LABEL) == controller.label and view.watches(ref.namespace):
-            raise Blocked(f"the watch of {view.kind}")  # only it sees the field managers
+            raise self._run.blocked(f"the watch of {view.kind}")  # only it sees the field managers
         return False
 
     def _problems(self) -> builtins.list[Problem]:
         health = self._run.controller.engine.health
         self._run.track(health)
         if pending := health.pending:
-            raise Blocked(f"the watch of {pending[0]}")
+            raise self._run.blocked(f"the watch of {pending[0]}")
         return health.problems
 
     def _obstacles(self, kind: Model, namespace: str | None) -> builtins.list[Problem]:
@@ -128,7 +129,7 @@ class Reader:
         self._run.track(view.kind)
         errors = [gap.error for gap in view.gaps(namespace)]
         if None in errors:
-            raise Blocked(f"the watch of {view.kind}")
+            raise self._run.blocked(f"the watch of {view.kind}")
         found = {problem_from(e, view.kind, f"watch {view.kind}") for e in errors if e is not None}
         return sorted(found, key=lambda problem: problem.message)
 

@@ -30,6 +30,18 @@ def redactor(secrets: Iterable[Any]) -> Callable[[str], str]:
     return masked
 
 
+def redact_conditions(value: Any, secrets: Iterable[Any]) -> None:
+    """Mask, in place, the text of every condition in a status."""
+    if isinstance(value, list):
+        for item in value:
+            redact_conditions(item, secrets)
+    elif isinstance(value, dict):
+        if "type" in value and isinstance(value.get("message"), str):
+            value["message"] = redact(value["message"], secrets)
+        for item in value.values():
+            redact_conditions(item, secrets)
+
+
 def _forms(secret: Any) -> Iterator[str]:
     wire = to_wire(secret)
     for field in ("data", "stringData"):

@@ -25,6 +25,10 @@ class Blocked(BaseException):
     """
 
 
+class Missing(Blocked):
+    """A required object is known to be absent, so what the run declared until then is sound."""
+
+
 class Run:
     __slots__ = ("controller", "dependent", "doubt", "namespace", "reads", "secrets")
 
@@ -40,6 +44,11 @@ class Run:
         if read not in self.reads:
             self.controller.engine.reads.add(self.require_open(), read)
             self.reads[read] = None
+
+    def blocked(self, what: str, signal: type[Blocked] = Blocked) -> Blocked:
+        """The signal to raise. The doubt stands even if a bare `except` swallows it."""
+        self.doubt = what
+        return signal(what)
 
     def require_open(self) -> Dependent:
         if self.dependent is None:
@@ -64,7 +73,7 @@ class Run:
         self.require_known(view, key[0])
         self.track(ObjectRead(view, key))
         if key in view.misfits:
-            raise Blocked(f"{Ref(view.kind, *key)}, which does not fit its model")
+            raise self.blocked(f"{Ref(view.kind, *key)}, which does not fit its model")
         found = view.objects.get(key)
         if found is not None and view.kind == SECRET:
             self.secrets.append(found)
@@ -146,7 +155,7 @@ class Run:
         if gap is not None or view.optional:
             self.track(view.kind)
         if gap is not None:
-            raise Blocked(f"the watch of {view.kind}")
+            raise self.blocked(f"the watch of {view.kind}")
 
     def _objects(self, view: View, keys: Iterable[Key]) -> list[Any]:
         """A misfit is not absent: it reads as its last good version, and casts doubt."""

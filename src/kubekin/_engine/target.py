@@ -12,7 +12,7 @@ from kubekin._engine.redaction import redact
 from kubekin._engine.reports import Cause, Problem, Ref, in_terminating_namespace, problem_from
 from kubekin._engine.subject import Subject
 from kubekin._engine.timers import backoff
-from kubekin._errors import ApiError, KubekinError
+from kubekin._errors import ApiError, KubekinError, UnreachableError
 from kubekin._model.kinds import ApiResource, Json
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Request:
     body: Json = field(default_factory=dict)
     manager: str = ""
     subresource: str = ""
+    dry_run: bool = False
     # Filled in by the ledger.
     depth: int = 0
     subjects: tuple[Subject, ...] = ()
@@ -45,7 +46,7 @@ class Request:
 
     @property
     def writes(self) -> bool:
-        return self.verb in ("apply", "patch", "delete")
+        return self.verb in ("apply", "patch", "delete") and not self.dry_run
 
 
 class Target(Generic[C]):
@@ -181,12 +182,12 @@ class Target(Generic[C]):
             self.failures += 1
         else:
             self.fail(error, doing)
-        self.unsure = status is None or status >= 500
+        self.unsure = isinstance(error, UnreachableError) or (status or 0) >= 500
         self.stale, self.read_at = self.unsure or status in (404, 409), 0.0
 
     def fail(self, error: KubekinError, doing: str) -> None:
-        if isinstance(error, ApiError) and error.status < 500:
-            self.unsure = False  # we cannot find out, so there is nothing to wait for
+        if not isinstance(error, UnreachableError) and self.failures >= _QUICK_CONFLICTS:
+            self.unsure = False  # the server answers but will not tell, so do not wait for that
         problem = problem_from(error, self.view.kind, doing)
         problem = Problem(problem.reason, self.redacted(problem.message), problem.kind)
         self.back_off(0.1 if problem.reason == "Other" else 0.5)

@@ -167,14 +167,12 @@ def field_tests(text: str) -> tuple[FieldTest, ...]:
 
 
 def fields_match(text: str, document: Mapping[str, Any]) -> bool:
+    """True only when that is certain: a name may be an alias for another path."""
     for path, positive, wanted in field_tests(text):
         value: Any = document
         for name in path:
             value = value.get(name) if isinstance(value, Mapping) else None
-        if value is None:
-            equal = wanted in ("", "false", "0")
-        else:
-            equal = wanted == (str(value).lower() if isinstance(value, bool) else str(value))
-        if equal != positive:
+        text_form = str(value).lower() if isinstance(value, bool) else str(value)
+        if value is None or (text_form == wanted) != positive:
             return False
     return True

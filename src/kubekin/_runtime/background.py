@@ -49,7 +49,7 @@ class Running:
 
     def __exit__(self, *exception: object) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._task.cancel)
+            self._loop.call_soon_threadsafe(self._cancel)
         self._ended.result()
 
     @property
@@ -71,6 +71,10 @@ class Running:
                 return waiting.result(0.5)
             if self._ended.done():
                 self._ended.result()
+
+    def _cancel(self) -> None:
+        if self._instance.running:  # else it is already stopping, with an error worth seeing
+            self._task.cancel()
 
     def _serve(self) -> None:
         async def main() -> None:

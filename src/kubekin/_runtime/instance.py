@@ -24,8 +24,10 @@ from kubekin._errors import KubekinError
 from kubekin._model.struct import Struct
 from kubekin._runtime.leadership import Leadership
 from kubekin._runtime.listener import Listener, Route
+from kubekin._runtime.loader import Loader
 from kubekin._runtime.options import Options, Replica
 from kubekin._runtime.probes import Finding, Probes, watch_findings
+from kubekin._runtime.reporting import Reporting
 from kubekin._runtime.settings import settings_for
 from kubekin._runtime.watches import Watches
 from kubekin._writer.events import EventRecorder
@@ -59,6 +61,8 @@ class Instance:
         self.options = options
         self.operations = chosen_operations(operator._specs.values(), options.operations)
         specs = specs_for(operator._specs.values(), self.operations)
+        if any(item.at_home for spec in specs for item in spec.reads):
+            specs = [spec.at(self.replica.namespace) for spec in specs]
         self.engine = Engine(
             operator.name,
             specs,
@@ -70,9 +74,11 @@ class Instance:
         self.gauges: list[Gauge] = []
         self.leadership = Leadership(self.engine, options)
         self.probes = Probes(options.wedged_after)
-        self.probes.checks += [self._findings, self.leadership.findings]
+        self.probes.checks.append(self._findings)
+        self.probes.latch = any(spec.load for spec in operator._specs.values())
         self.listeners = [Listener(options.listen, self.routes())] if options.listen else []
         self._declared = list(self.engine.controllers)
+        self._loaders: list[Loader] = []
         self._leading = False  # a controller that is not on every replica is active
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -122,13 +128,23 @@ class Instance:
             await self.client.check()
             self._writer = Writer(self.engine, self.client)
             stack.push_async_callback(self._cancel_tasks)
+            if self.options.check_permissions:
+                self._spawn(self._check_permissions())
             lifespan = await self._enter_lifespans(stack)
             stack.push_async_callback(self._cancel_tasks)
             self._start(lifespan)
             stack.push_async_callback(self._stop)
             log.info("%s is running against %s", self.operator.name, config.server)
             self.leadership.start(config, self.replica, self._activate, self._lost)
-            await asyncio.shield(self._writer.crashed)
+            try:
+                await asyncio.shield(self._writer.crashed)
+            finally:
+                stack.callback(self._raise_any_crash)
+
+    def _raise_any_crash(self) -> None:
+        """A request to stop must not hide a failure that came just before it."""
+        if self._writer.crashed.done():
+            self._writer.crashed.result()
 
     async def _enter_lifespans(self, stack: contextlib.AsyncExitStack) -> Lifespan:
         client = api.Client(self.client, marks.manager(self.operator.name, "lifespan"))
@@ -145,22 +161,54 @@ class Instance:
         engine, client = self.engine, self.client
         self._loop = asyncio.get_running_loop()
         self._deposed: asyncio.Future[None] = self._loop.create_future()
-        self._events = EventRecorder(client, engine.operator, engine.stats)
+        self._events = EventRecorder(client, engine.operator, engine.stats, self.options.events)
         self.finalizers = ObsoleteFinalizers(engine, client, self.operator._specs.values())
         watches = Watches(engine.cache, client, self.options.watch_timeout, engine.stats)
         self.runners = {
             controller.name: EffectRunner(controller, client, lifespan)
             for controller in engine.controllers
-            if controller.spec.effect is not None
+            if controller.spec.effect is not None and controller.spec.load is None
         }
+        self._start_loaders(lifespan)
         engine.record = self._record
         engine.rediscover = watches.rediscover
         engine.effect_due = lambda subject: self.runners[subject.controller.name].due(subject)
         engine.subject_removed = self._subject_removed
+        engine.controller_added = lambda controller: self._controller_added(controller, lifespan)
+        engine.controller_removed = self._controller_removed
         self.operator._wakers.append(self._wake)
         self._spawn(watches.run())
         self._spawn(self._events.run())
         self.running = True
+
+    async def _check_permissions(self) -> None:
+        from kubekin._manifests.permissions import footprint_of
+        from kubekin._runtime.access import report_missing_permissions
+
+        options, replica = self.options, self.replica
+        footprint = footprint_of(
+            self.operator,
+            self.operations,
+            self.engine.settings,
+            options.limits,
+            replica.namespace,
+            leader_elect=options.leader_elect,
+        )
+        pod = replica.id if replica.is_pod else None
+        footprint = footprint._replace(pod=pod, lease_name=options.lease_name)
+        await report_missing_permissions(self.client, footprint)
+
+    def _start_loaders(self, lifespan: Lifespan) -> None:
+        client, retries = self.client, self.options.readiness_retries
+        for each in self.engine.controllers:
+            if each.spec.load is not None:
+                loader = Loader(each, client, lifespan, self.replica, self.operations, retries)
+                self.runners[each.name] = loader
+                self._loaders.append(loader)
+        self._reporting = Reporting(self._loaders, client, self.replica)
+        if self._loaders:
+            self.gauges.append(self._reporting.gauge)
+            self._spawn(self._reporting.run(probed=bool(self.listeners)))
 
     def _activate(self, controllers: list[Controller]) -> None:
         """Begin to write."""
@@ -184,7 +232,13 @@ class Instance:
     def _findings(self) -> Iterator[Finding]:
         if not self.running:
             yield Finding("the operator is not running")
-        yield from watch_findings(self.engine, self._declared)
+        for loader in self._loaders:
+            yield from loader.tracker.findings()
+        # Where replicas load, a tracker decides how long a failure blocks.
+        strict = not self.probes.latch
+        yield from watch_findings(self.engine, self._declared, strict=strict)
+        for problem in self.leadership.problems():
+            yield Finding(problem, strict)
 
     async def _stop(self) -> None:
         self.running = False
@@ -205,6 +259,8 @@ class Instance:
         runners = self.runners.values()
         await asyncio.gather(*(runner.stop(_EFFECT_GRACE * patience) for runner in runners))
         await self._writer.stop(_WRITE_GRACE * patience)
+        if patience:
+            await self._reporting.stop()
         deadline = self._loop.time() + _EVENT_GRACE * patience
         while not self._events.idle and self._loop.time() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
@@ -236,6 +292,16 @@ class Instance:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _controller_added(self, controller: Controller, lifespan: Lifespan) -> None:
+        if controller.spec.effect is not None:
+            runner = self.runners[controller.name] = EffectRunner(controller, self.client, lifespan)
+            if self.running:
+                runner.activate()  # nothing falls due until its controller is activated
+
+    def _controller_removed(self, controller: Controller) -> None:
+        if (runner := self.runners.pop(controller.name, None)) is not None:
+            runner.abandon()
 
     def _subject_removed(self, subject: Subject) -> None:
         if (runner := self.runners.get(subject.controller.name)) is not None:

@@ -11,7 +11,7 @@ from kubekin._client.watch import follow
 from kubekin._engine import marks
 from kubekin._engine.reports import Stats
 from kubekin._engine.timers import backoff
-from kubekin._errors import KubekinError
+from kubekin._errors import ApiError, KubekinError
 from kubekin._model.kinds import Kind
 from kubekin._model.model_check import unknown_fields
 from kubekin._model.schema import Schema
@@ -131,7 +131,10 @@ class _KindWatcher:
     async def _new_schema(self) -> Schema | None:
         kind = self._state.kind
         for attempt in range(1, _SCHEMA_ATTEMPTS + 1):
-            document = await self._client.openapi(kind.api_version)
+            try:
+                document = await self._client.openapi(kind.api_version)
+            except ApiError:
+                document = None  # status can be written without it, and reads do not need it
             described = marks.short_hash(document or b"", 32)
             if described == self._described:
                 break

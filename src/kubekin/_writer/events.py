@@ -10,6 +10,7 @@ import re
 import time
 from collections import OrderedDict
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -27,13 +28,19 @@ _WORKERS = 2
 _MOST_PENDING = 10_000
 _LONGEST_MESSAGE = 1024
 _ATTEMPTS = 4
-_BURST = 25  # for one object; then one Event in each _REFILL seconds
-_REFILL = 10.0
 _MOST_BUDGETS = 4096
 
 
+class Budget(NamedTuple):
+    """For one object: so many Events at once, and then one in each `refill` seconds."""
+
+    burst: int = 25
+    refill: float = 10.0
+
+
 class EventRecorder:
-    def __init__(self, client: Client, operator: str, stats: Stats) -> None:
+    def __init__(self, client: Client, operator: str, stats: Stats, budget: Budget) -> None:
+        self._budget = budget
         self._client = client
         self._operator = operator
         self._stats = stats
@@ -63,8 +70,9 @@ class EventRecorder:
     def _afford(self, about: Ref) -> bool:
         now = time.monotonic()
         spent_until = max(self._spent_until.pop(about, now), now)
-        affordable = spent_until - now < _BURST * _REFILL
-        self._spent_until[about] = spent_until + _REFILL * affordable
+        burst, refill = self._budget
+        affordable = spent_until - now < burst * refill
+        self._spent_until[about] = spent_until + refill * affordable
         if len(self._spent_until) > _MOST_BUDGETS:
             self._spent_until.popitem(last=False)
         return affordable

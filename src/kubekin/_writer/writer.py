@@ -28,6 +28,7 @@ class Writer:
         self._stopped = False
         self.crashed: asyncio.Future[None] = self._loop.create_future()
         engine.wake = self._wake
+        engine.dry_runs = True
 
     async def stop(self, grace: float) -> None:
         """Finish the batches that have begun, so that no minted value is half-stored."""
@@ -102,7 +103,11 @@ class Writer:
                 return await client.get(*place)
             case "apply":
                 return await client.apply(
-                    *place, body, manager=manager, subresource=request.subresource
+                    *place,
+                    body,
+                    manager=manager,
+                    subresource=request.subresource,
+                    dry_run=request.dry_run,
                 )
             case "patch":
                 return await client.merge_patch(

@@ -31,6 +31,7 @@ class ChildClaim(NamedTuple):
     recreate: bool = False
     adopt: bool = False
     outlive: bool = False
+    independent: bool = False
 
     def document(self) -> Json:
         document: Json = msgspec.json.decode(self.content)
@@ -54,12 +55,21 @@ def name_of(document: Json, kind: Kind) -> tuple[str, str | None]:
     return name, document["metadata"].get("namespace")
 
 
+def is_addressable(key: Key) -> bool:
+    return bool(key[1]) and not any(
+        not isinstance(part, str) or part in (".", "..") or "/" in part for part in key
+    )
+
+
 def claim_for(
     document: Json, kind: Kind, key: Key, *, has_status: bool, **options: bool
 ) -> ChildClaim:
     """Takes `document` over."""
     document["apiVersion"], document["kind"] = kind.api_version, kind.kind
     metadata = document["metadata"]
+    if metadata.get("uid"):  # another object's owners and finalizers are not this one's
+        metadata.pop("ownerReferences", None)
+        metadata.pop("finalizers", None)
     for name in _SET_BY_THE_SERVER:
         metadata.pop(name, None)
     if key[0]:

@@ -183,15 +183,21 @@ class Live:
     def refers_to(self, uid: str) -> bool:
         return any(reference.uid == uid for reference in self.meta.owner_references or ())
 
-    def holding(self) -> Holding:
-        """The marks as they stand, for a write that must not change who holds the child."""
-        annotations = self.meta.annotations
-        owner = self.owner
-        return Holding(
-            self.holder_mark,
-            {name: annotations[name] for name in marks.HOLDER_ANNOTATIONS if name in annotations},
-            tuple(r for r in self.meta.owner_references or () if owner and r.kind == owner.kind),
-        )
+    @property
+    def outlives(self) -> bool:
+        return bool(self.meta.annotations.get(marks.OUTLIVE))
+
+    def widened(self, holding: Holding) -> Holding:
+        """These marks, with room for the sharers that an earlier process knew of."""
+        referable = bool(holding.references) and self.shared == marks.SHARED_BY_REFERENCES
+        shared = marks.SHARED_BY_REFERENCES if referable else marks.SHARED_BY_LABELS
+        references = {
+            reference.uid: msgspec.structs.replace(reference, controller=None)
+            for reference in (*(self.meta.owner_references or ()), *holding.references)
+            if referable and reference.kind == holding.references[0].kind
+        }
+        annotations = {**holding.annotations, marks.SHARED: shared}
+        return Holding(holding.owner, annotations, tuple(references.values()))
 
     def bears(self, holding: Holding, claim: ChildClaim) -> bool:
         """Whether it has these marks, and no owner reference of ours beyond them."""

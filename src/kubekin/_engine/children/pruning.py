@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kubekin._engine import marks
+from kubekin._engine.children.claim import is_addressable
 from kubekin._engine.children.holding import Live, may_refer
 from kubekin._engine.children.standing import Standing, standing_of
 from kubekin._engine.reads import Dependent, ObjectRead
@@ -69,7 +70,7 @@ def _successor(target: "ChildTarget", live: Live, standing: Subject | Standing) 
 
 
 def _survives_its_owner(target: "ChildTarget", live: Live) -> bool:
-    if live.meta.annotations.get(marks.OUTLIVE):
+    if live.outlives:
         return True
     owner = live.owner
     assert owner is not None
@@ -86,7 +87,8 @@ def _survives_its_owner(target: "ChildTarget", live: Live) -> bool:
 
 def _lets_go(target: "ChildTarget", subject: Subject) -> bool:
     """Whether the subject has said all that it wants, and all of that is in place."""
-    if subject.terminating or subject.dirty:
+    # Only an effect still runs for a terminating subject, and so can say what it wants.
+    if subject.dirty or (subject.terminating and subject.controller.spec.effect is None):
         return False
     if not subject.complete:
         # A first list that is merely on its way is no news, and a restart must be quiet.
@@ -96,6 +98,9 @@ def _lets_go(target: "ChildTarget", subject: Subject) -> bool:
     for child in subject.unsettled:
         if (problem := child.refusals.get(subject) or child.problem) is not None:
             _say_waiting(target, f"{child.ref} is stuck: {problem.message}", [subject])
+            break
+        if (entry := child.view.entries.get(child.key)) and entry.meta.deletion_timestamp:
+            _say_waiting(target, f"{child.ref} is terminating, and must be made again", [subject])
             break
     return not subject.unsettled
 
@@ -120,6 +125,12 @@ def _confirm_a_miss(target: "ChildTarget", subject: Subject) -> Request | None:
     def answered(answer: bytes | None, uid: str) -> None:
         target.learn(read.view, read.key, answer, uid)
         confirmed()
+        controller, view = target.controller, read.view
+        if answer and read.key not in view.entries and view is controller.owned.get(view.kind):
+            controller.say_once(
+                f"a {view.kind.kind} that exists read as missing, because a kind that is only in "
+                "owns=[...] shows this controller's children alone: add it to reads=[...]"
+            )
 
     def failed(error: KubekinError) -> None:
         # These can never be answered: no right to get, or not a name at all.
@@ -136,12 +147,8 @@ def _confirm_a_miss(target: "ChildTarget", subject: Subject) -> Request | None:
 def _misses(dependent: Dependent, seen: set[Dependent]) -> Iterator[ObjectRead]:
     for read in dependent.reads:
         if isinstance(read, ObjectRead):
-            if read.key not in read.view.entries and _is_a_name(read.key):
+            if read.key not in read.view.entries and is_addressable(read.key):
                 yield read
         elif isinstance(read, Dependent) and read not in seen:
             seen.add(read)
             yield from _misses(read, seen)
-
-
-def _is_a_name(key: tuple[str, str]) -> bool:
-    return bool(key[1]) and not any(part in (".", "..") or "/" in part for part in key)

@@ -3,7 +3,7 @@
 import enum
 from typing import TYPE_CHECKING
 
-from kubekin._cache.entry import metadata_of
+from kubekin._cache.entry import identify, metadata_of
 from kubekin._engine import marks
 from kubekin._engine.children.holding import Live
 from kubekin._engine.subject import Subject
@@ -65,13 +65,18 @@ def standing_of(target: "ChildTarget", live: Live) -> Subject | Standing | Reque
 
     def judge(answer: bytes | None, cached_uid: str) -> None:
         meta = None if answer is None else metadata_of(answer)
-        if meta is None or meta.uid != mark:
+        if answer is None or meta is None or meta.uid != mark:
             verdict = Standing.GONE
         elif meta.deletion_timestamp is not None:
             verdict = Standing.UNKNOWN
         elif partition is not None and partition == controller.partition:
             selected = controller.engine.limits.selector.matches(meta.labels)
             verdict = Standing.UNSELECTED if selected else Standing.ELSEWHERE
+            version = identify(answer).resource_version
+            sources = [source for source in view.sources if source.covers(owner.namespace)]
+            # Labels can be tested here, but only the watch can say that the fields do not match.
+            if any(s.labels.matches(meta.labels) and not s.has_passed(version) for s in sources):
+                verdict = Standing.UNKNOWN
         else:
             verdict = Standing.ELSEWHERE
         target.learn(view, key, answer, cached_uid)

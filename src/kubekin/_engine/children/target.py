@@ -68,7 +68,9 @@ class ChildTarget(Target[ChildClaim]):
         self._cutoff = self._replacing = None
 
     def left_by(self, subject: Subject) -> None:
-        self.leavers = (*(s for s in self.leavers if not s.removed and s is not subject), subject)
+        if subject not in self.refusals:  # else it never had the child
+            stayed = (s for s in self.leavers if not s.removed and s is not subject)
+            self.leavers = (*stayed, subject)
         super().left_by(subject)
         self._settle(subject)
 
@@ -126,8 +128,7 @@ class ChildTarget(Target[ChildClaim]):
         live = Live(self.controller, entry)
         if live.labelled:
             return plan_removal(self, live)
-        for source in self.view.sources:
-            source.unpin(self.key)
+        self._unpin()
         return None
 
     def _plan_claimed(self, live: Live | None) -> Request | None:
@@ -148,42 +149,43 @@ class ChildTarget(Target[ChildClaim]):
             return None
         if live is not None and live.meta.deletion_timestamp is not None:
             self._unsettle()
-            if self._stranger is not None:
-                self._look_for_the_name_later()
+            self._poll_if_unwatched(live)
             return None
 
-        keeps_marks = claim is KEEP
-        if live is not None and live.is_ours:
-            if live.holder_mark != holder.mark and live.owner is not None:
-                standing = standing_of(self, live)
-                if isinstance(standing, Request):
-                    return standing
-                if not self._is_free(standing) and not names_as_owner(live, holder):
-                    self._held_by_another(live, str(live.owner))
+        silent = claim is KEEP  # the holder has not said what it wants
+        if live and live.is_ours and live.holder_mark != holder.mark and live.owner is not None:
+            standing = standing_of(self, live)
+            if isinstance(standing, Request):
+                return standing
+            if not self._is_free(standing) and not names_as_owner(live, holder):
+                if not isinstance(standing, Subject):
+                    self._held_by_another(str(live.owner))
                     return None
-            # A sharer that has not run yet must not lose its owner reference.
-            if live.shared and not self.controller.informed:
-                self.controller.parked[self] = None
-                keeps_marks = True
-        if claim is KEEP:
+                holder, silent = standing, True
+        if silent:
             assert live is not None
-            self._held_by_another(live, str(holder))
-            return None
+            met = (c for c in self.claims.values() if c is not KEEP and meets(c, live))
+            if (claim := next(met, KEEP)) is KEEP:
+                self._held_by_another(str(holder))
+                return None
 
         sharers = [holder, *self._sharers(holder, claim, live)]
-        if len(sharers) < len(self.claims) and self.others_are_deciding():
+        losers = self.claims.keys() - sharers
+        if losers and self.others_are_deciding():
             return None
         self._holder = holder
         message = f"{self.ref} is held by {holder}, which declares other content"
         taken = Problem("NameTaken", message, self.view.kind)
-        losers = self.claims.keys() - sharers
         self.refuse({s: taken for s in losers if self.claims[s] is not KEEP})
 
-        if live is not None and keeps_marks:
-            holding = live.holding()
-        else:
-            outlive = any(self.claims[subject].outlive for subject in sharers)
-            holding = holding_for(sharers, self.key, outlive=outlive)
+        # A sharer that has not run yet must lose neither its reference nor its option.
+        unheard = live is not None and bool(live.shared) and not self.controller.informed
+        outlive = any(self.claims.get(subject, KEEP).outlive for subject in sharers)
+        outlive = outlive or (live is not None and (silent or unheard) and live.outlives)
+        holding = holding_for(sharers, self.key, outlive=outlive)
+        if live is not None and unheard:
+            self.controller.parked[self] = None
+            holding = live.widened(holding)
         if live is not None and live.bears(holding, claim) and self.accepted.holds(claim, live):
             self._in_sync()
             return None
@@ -224,7 +226,7 @@ class ChildTarget(Target[ChildClaim]):
 
         def failed(error: KubekinError) -> None:
             self._vouched, self._stranger = False, None
-            if live and claim.recreate and isinstance(error, ApiError) and error.status == 422:
+            if live and live.is_ours and claim.recreate and _may_be_immutable(error):
                 self._replacing = error, False
             else:
                 self.write_failed(error, f"{'create' if live is None else 'update'} {self.ref}")
@@ -271,16 +273,17 @@ class ChildTarget(Target[ChildClaim]):
         return Request("delete", self, self.resource, self.key, answered, failed, guards)
 
     def read_back(self, answer: bytes | None, uid: str) -> None:
-        super().read_back(answer, uid)
         self._stranger = None
-        if answer is not None and self.key not in self.view.entries:
+        if answer is not None and self.claims:
             head = identify(answer)
-            entry = decode(answer, head.resource_version, (), Keep.WHOLE)
-            if not Live(self.controller, entry).is_ours:
-                self._stranger = entry
-            elif self.claims:
-                for source in self.view.sources:
-                    source.observe(answer, head, pin=True)
+            live = Live(self.controller, decode(answer, head.resource_version, (), Keep.WHOLE))
+            if not live.labelled:  # so no watch of ours sees it
+                if live.is_ours or any(may_adopt(live, claim) for claim in self.claims.values()):
+                    for source in self.view.sources:
+                        source.observe(answer, head, pin=True)
+                else:
+                    self._stranger = live.entry
+        super().read_back(answer, uid)
         self._surprised = not uid and self.key in self.view.entries
         self.stop_holding()
 
@@ -316,25 +319,27 @@ class ChildTarget(Target[ChildClaim]):
         standing.parked[self] = None
         return standing.known or standing.terminating
 
-    def _held_by_another(self, live: Live, holder: str) -> None:
-        """Claims that the child already meets are served; the rest wait for it to be free."""
+    def _held_by_another(self, holder: str) -> None:
         taken = Problem("NameTaken", f"{self.ref} is held by {holder}", self.view.kind)
-        unmet = [s for s, c in self.claims.items() if c is not KEEP and not meets(c, live)]
-        self.refuse(dict.fromkeys(unmet, taken))
+        self.refuse({s: taken for s, claim in self.claims.items() if claim is not KEEP})
         self._in_sync()
 
     def _name_taken(self, live: Live) -> None:
         self._unsettle()
-        self.report(
-            Problem("NameTaken", why_not_ours(live, self.ref, self.resource), self.view.kind)
-        )
-        if self._stranger is not None:
-            self._look_for_the_name_later()
+        message = why_not_ours(live, self.ref, self.resource)
+        self.report(Problem("NameTaken", message, self.view.kind))
+        self._unpin()
+        self._poll_if_unwatched(live)
 
-    def _look_for_the_name_later(self) -> None:
-        self._stranger, self.stale = None, True
-        self.back_off(0.25)
-        self.controller.engine.ledger.timers.set(self, self.retry_at)
+    def _unpin(self) -> None:
+        for source in self.view.sources:
+            source.unpin(self.key)
+
+    def _poll_if_unwatched(self, live: Live) -> None:
+        if not live.labelled:
+            self._stranger, self.stale = None, True
+            self.back_off(0.25)
+            self.controller.engine.ledger.timers.set(self, self.retry_at)
 
     def others_are_deciding(self) -> bool:
         """Wait for the subjects that were already due to run when this target was first seen."""
@@ -362,7 +367,7 @@ class ChildTarget(Target[ChildClaim]):
         self.damper.in_sync(self.controller.engine.clock.monotonic())
         for subject in self.claims:
             if subject in self.refusals:
-                subject.unsettled[self] = None
+                self.unsettle(subject)
             else:
                 self._settle(subject)
 
@@ -375,6 +380,12 @@ class ChildTarget(Target[ChildClaim]):
 
     def _unsettle(self) -> None:
         for subject in self.claims:
+            self.unsettle(subject)
+
+    def unsettle(self, subject: Subject) -> None:
+        if self.claims[subject].independent:
+            self._settle(subject)
+        else:
             subject.unsettled[self] = None
 
     def describe_fight(self) -> str:
@@ -389,3 +400,8 @@ class ChildTarget(Target[ChildClaim]):
         else:
             what = f"what is declared for {self.ref} never settles"
         return f"{what}; writing it less often"
+
+
+def _may_be_immutable(error: KubekinError) -> bool:
+    refused = isinstance(error, ApiError) and error.status == 422
+    return refused and "metadata.ownerReferences" not in str(error)

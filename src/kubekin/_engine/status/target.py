@@ -12,7 +12,7 @@ from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.status.claim import StatusClaim
 from kubekin._engine.status.edit import UNRECORDED, Edit, Write
 from kubekin._engine.status.layout import Layout, is_untracked, names_in
-from kubekin._engine.status.values import CONDITIONS, normal, same
+from kubekin._engine.status.values import CONDITIONS, normal, same, says_the_same
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
 from kubekin._errors import KubekinError
@@ -40,20 +40,24 @@ class StatusTarget(Target[StatusClaim]):
         "_accepted",
         "_contested",
         "_entries",
+        "_ever_claimed",
         "_holds",
         "_identity",
         "_inherited",
         "_must_patch",
         "_settled",
+        "surveyed",
     )
 
     def __init__(self, controller: "Controller", view: View, key: Key) -> None:
         super().__init__(controller, view, key)
         self._identity: tuple[str, str] | None = None  # the UID and manager that the rest is about
         self._inherited = _NONE  # ours when first seen, and claimed by nobody since
+        self._ever_claimed = _NONE
         self._entries = _NONE  # of shared lists, known to be ours
         self._accepted: dict[Path, tuple[Any, Any]] = {}  # what we sent, and what was stored
         self._holds = False  # something of ours is on the object
+        self.surveyed = False  # found at start-up, and not looked at yet
         self._must_patch = False
         self._contested: tuple[Path, str | None] | None = None
         self._settled: str | None = None  # a version at which there was nothing to do
@@ -69,8 +73,7 @@ class StatusTarget(Target[StatusClaim]):
 
     @property
     def _is_subject_kind(self) -> bool:
-        view = self.controller.subject_view
-        return view is not None and view.kind == self.view.kind
+        return self.controller.is_subject_kind(self.view.kind)
 
     @property
     def leader(self) -> Subject | None:
@@ -123,6 +126,11 @@ class StatusTarget(Target[StatusClaim]):
         if first_look:
             self._inherited = frozenset(mine)
         claimed, kept, conflicted = self._merge(edit, entry, subject, mine)
+        self.surveyed = False
+        if subject is None and self.controller.may_be_anothers_subject(self.view.kind):
+            # Another copy of this controller may write here too, under the same manager.
+            self._ever_claimed |= claimed
+            self._inherited = frozenset(mine - self._ever_claimed)
         self._inherited = self._inherited.intersection(mine).difference(claimed) or _NONE
         # A cleanup that is still owed may need what was written, whoever claims it now.
         owed = self.controller.finalizer in (entry.meta.finalizers or ())
@@ -135,8 +143,8 @@ class StatusTarget(Target[StatusClaim]):
             if normal(edit.pieces[path], self.layout.schema_at(path)) is not None
             and self._accepted.get(path) != (None, edit.pieces[path])
         }
-        entries = frozenset(path for path in (*mine, *edit.wanted) if is_untracked(path))
-        self._entries = entries or _NONE
+        adopted = (path for path in edit.wanted if self._becomes_ours(edit, path))
+        self._entries = frozenset(path for path in (*mine, *adopted) if is_untracked(path)) or _NONE
         must_patch = self._must_patch or not mine.isdisjoint(conflicted)
         write = edit.write(sorted(carried), sorted(stale), manager=manager, must_patch=must_patch)
         self._holds = bool(carried) or write is not None
@@ -147,15 +155,24 @@ class StatusTarget(Target[StatusClaim]):
             return None
         first = next(iter(edit.changed), None)
         self._contested = None if first is None else (first, edit.rival(first))
-        return self._request(entry, write, manager, edit, stale)
+        request = self._request(entry, write, manager, edit, stale)
+        # Values that we still own may differ only in the form that the server gave them.
+        if first_look and self.controller.engine.dry_runs and write.applies and not stale:
+            request.dry_run = all(path in mine and path[-1][0] == "f" for path in edit.changed)
+        return request
+
+    def _becomes_ours(self, edit: Edit, path: Path) -> bool:
+        """Repeating someone else's entry does not make it ours, where a marker can tell."""
+        if not is_untracked(path):
+            return False
+        undeclared = names_in(path) not in self.layout.markers
+        return undeclared or path in edit.changed or self.layout.is_marked(path, edit.wanted[path])
 
     def _look(self, entry: Entry, subject: Subject | None) -> tuple[Edit, str]:
         controller = self.controller
         limits = controller.engine.limits
         manager = controller.manager
-        alone = not limits.selector.requirements and (
-            not limits or self.key[0] in limits.namespaces
-        )
+        alone = not limits.selector.requirements and limits.namespaces in ((), self.key[:1])
         if subject is None and not alone:
             manager = marks.borrowing_manager(manager, str(limits))
         borrowers = marks.borrowing_prefix(controller.manager)
@@ -244,9 +261,20 @@ class StatusTarget(Target[StatusClaim]):
         return f"{_shown(path)} was written by someone else; force=True would take it"
 
     def _may_be_ours(self, edit: Edit, path: Path) -> bool:
-        """After a restart, an undeclared condition counts as ours if we wrote its list last."""
-        declared = names_in(path) in self.layout.markers
-        return not declared and not self._entries and edit.is_ours(path)
+        """Whether an undeclared condition is one that we wrote before a restart.
+
+        It is if it says what we claim. And if the last process wrote the list last, one of
+        its entries is ours: it is this one, unless another says what we claim.
+        """
+        if names_in(path) in self.layout.markers:
+            return False
+        claimed = {p: v for claim in self.claims.values() for p, v in claim.values.items()}
+        agreeing = {
+            p
+            for p, v in claimed.items()
+            if p[:-1] == path[:-1] and says_the_same(v, edit.pieces.get(p))
+        }
+        return path in agreeing or (self.surveyed and edit.is_ours(path) and not agreeing)
 
     def _carried(self, subject: Subject | None) -> set[Path]:
         """What an earlier process claimed stays until we know that nobody claims it still."""
@@ -255,7 +283,7 @@ class StatusTarget(Target[StatusClaim]):
             return set()
         if subject is not None and not subject.complete:
             subject.parked[self] = None
-        elif not controller.informed and (subject is None or controller.claims_on_peers):
+        elif not controller.informed and (subject not in self.claims or controller.claims_on_peers):
             controller.parked[self] = None
             controller.say_uninformed()
         elif subject is not None or not controller.may_be_anothers_subject(self.view.kind):
@@ -273,8 +301,9 @@ class StatusTarget(Target[StatusClaim]):
             body["metadata"]["name"] = self.key[1]
 
         def answered(answer: bytes) -> None:
-            self.controller.engine.cache.observe(self.view.kind, answer)
             stored = self.layout.pieces(msgspec.json.decode(answer).get("status") or {})
+            if not request.dry_run:
+                self.controller.engine.cache.observe(self.view.kind, answer)
             # The server may normalise, default or drop what we send. Do not insist.
             self._accepted = {p: (None, stored[p]) for p in stale if p in stored} | {
                 path: (edit.claimed[path], stored.get(path))
@@ -291,9 +320,10 @@ class StatusTarget(Target[StatusClaim]):
                 self.write_failed(error, f"write the status of {self.ref}")
 
         verb: Any = "apply" if write.applies else "patch"
-        return Request(
+        request = Request(
             verb, self, self.resource, self.key, answered, failed, body, manager, "status"
         )
+        return request
 
     def _lacks_subresource(self) -> None:
         kind = self.view.kind

@@ -81,6 +81,13 @@ def same(one: Any, other: Any, schema: Schema, name: str) -> bool:
     return canonical(normal(one, schema, name)) == canonical(normal(other, schema, name))
 
 
+def says_the_same(condition: Json, live: Json | None) -> bool:
+    return live is not None and all(
+        (condition.get(name) or "") == (live.get(name) or "")
+        for name in ("status", "reason", "message")
+    )
+
+
 def stamped(value: Any, live: Any, schema: Schema, now: str, *, condition: bool) -> Any:
     """Give each condition its `lastTransitionTime`, which moves only when its status does."""
     if condition and isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kubekin._cache.entry import Entry
+from kubekin._cache.entry import Entry, Keep, decode
 from kubekin._engine import marks
 from kubekin._engine.children.claim import ChildClaim
 from kubekin._engine.children.drift import same_by_value, still_declared
@@ -32,6 +32,11 @@ class Acceptance:
 
     def take(self, claim: ChildClaim, entry: Entry) -> None:
         self._digest, self._entry = claim.digest, entry
+
+    def take_if_unchanged(self, claim: ChildClaim, live: Live, dry_run: bytes) -> None:
+        would_be = decode(dry_run, live.entry.resource_version, (), Keep.WHOLE)
+        if _ours_in(Live(live.controller, would_be)) == _ours_in(live):
+            self.take(claim, live.entry)
 
     def holds(self, claim: ChildClaim, live: Live) -> bool:
         if self._entry is None or self._digest != claim.digest or self.uid != live.meta.uid:

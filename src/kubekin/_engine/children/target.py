@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubekin._cache.entry import SECRET, Entry, Keep, Key, decode, identify, metadata_of
 from kubekin._cache.view import Change, View
+from kubekin._engine import marks
 from kubekin._engine.children.acceptance import Acceptance, meets
 from kubekin._engine.children.adoption import may_adopt, names_as_owner, why_not_ours
 from kubekin._engine.children.claim import KEEP, ChildClaim
@@ -33,6 +34,7 @@ class ChildTarget(Target[ChildClaim]):
 
     __slots__ = (
         "_cutoff",
+        "_doubted",
         "_held",
         "_holder",
         "_replacing",
@@ -57,6 +59,7 @@ class ChildTarget(Target[ChildClaim]):
         self._vouched = False  # the server has just shown the holder alive
         self._held: tuple[Subject, ...] = ()
         self._cutoff: int | None = None
+        self._doubted = False  # a dry run has asked whether it is as declared after all
         self._replacing: tuple[KubekinError, bool] | None = None  # the refusal; if rehearsed
 
     @property
@@ -231,8 +234,19 @@ class ChildTarget(Target[ChildClaim]):
             else:
                 self.write_failed(error, f"{'create' if live is None else 'update'} {self.ref}")
 
+        def compare(answer: bytes) -> None:
+            assert live is not None
+            self._doubted = True
+            self.accepted.take_if_unchanged(claim, live, answer)
+
         manager = self.controller.manager
-        return Request("apply", self, self.resource, self.key, answered, failed, body, manager)
+        request = Request("apply", self, self.resource, self.key, answered, failed, body, manager)
+        # After a restart, what a webhook removed, or changed in a Secret, looks like drift.
+        if live and self.controller.engine.dry_runs and not (self._doubted or self.accepted.uid):
+            unchanged = live.meta.annotations.get(marks.DIGEST) == digest
+            if unchanged and live.is_ours and live.bears(holding, claim):
+                request.dry_run, request.answered = True, compare
+        return request
 
     def _rehearse(self, body: dict[str, Any]) -> Request:
         """Content that is valid as a new object, but not as an update, changes a fixed field."""

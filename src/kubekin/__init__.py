@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from kubekin._effects.api import Client
     from kubekin._effects.context import EffectContext
     from kubekin._effects.lifespan import Lifespan
+    from kubekin._effects.loading import LoadContext, Mirror
     from kubekin._engine.context import Child, Claim, Context
     from kubekin._engine.declarations import Index, Watch, index
     from kubekin._engine.reader import Reader, derived
     from kubekin._engine.reports import Problem
     from kubekin._errors import ApiError, KubekinError, PermanentError, TemporaryError
     from kubekin._model.kinds import Column, Kind, Resource, resource
+    from kubekin._model.replicas import ReplicaError, ReplicaStatus
     from kubekin._model.struct import Struct
-    from kubekin._operator import Effect, Operator
+    from kubekin._operator import Effect, Load, Operator
 
 __all__ = [
     "ApiError",
@@ -29,10 +31,15 @@ __all__ = [
     "Kind",
     "KubekinError",
     "Lifespan",
+    "Load",
+    "LoadContext",
+    "Mirror",
     "Operator",
     "PermanentError",
     "Problem",
     "Reader",
+    "ReplicaError",
+    "ReplicaStatus",
     "Resource",
     "Struct",
     "TemporaryError",
@@ -54,7 +61,9 @@ _HOMES = {
     "_effects.api": ("Client",),
     "_effects.context": ("EffectContext",),
     "_effects.lifespan": ("Lifespan",),
-    "_operator": ("Effect", "Operator"),
+    "_operator": ("Effect", "Load", "Operator"),
+    "_effects.loading": ("LoadContext", "Mirror"),
+    "_model.replicas": ("ReplicaError", "ReplicaStatus"),
 }
 
 if not TYPE_CHECKING:

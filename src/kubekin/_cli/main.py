@@ -21,9 +21,11 @@ COMMANDS = {
     "explain": "ask a running operator what it did about an object, and why",
     "graph": "draw an operator's subjects, reads, children and status claims",
     "run": "run an operator on the current kubeconfig, or in a Pod",
+    "metacontroller": "run Metacontroller's controllers, with its flags",
     "cluster": "start or stop the embedded control plane",
     "uninstall": "release an operator's finalizers and status claims",
     "crds": "print the CRDs that an operator defines",
+    "manifests": "print the CRDs, least RBAC and Deployment of an operator",
     "models": "print typed models of CRDs, or of a cluster's kinds",
 }
 

@@ -34,7 +34,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     arguments, operator, settings = flags.parse_with_operator(parser, argv)
 
     from kubekin._runtime.instance import Instance, Options
-    from kubekin._runtime.process import run_loop, until_signalled
+    from kubekin._runtime.process import calm_the_collector, run_loop, until_signalled
 
     options = Options.of(
         arguments.kubeconfig,
@@ -48,6 +48,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         replica_id=arguments.replica_id,
         replica_namespace=arguments.replica_namespace,
         readiness_retries=arguments.readiness_retries,
+        check_permissions=True,
     )
     instance = Instance(operator, options, settings)
     if arguments.debug_listen is not None:
@@ -55,6 +56,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
         add_debug_listener(instance, debug_address(arguments.debug_listen))
     configure_logs(arguments.log_level, as_json=arguments.log_format == "json")
+    calm_the_collector()
     run_loop(until_signalled(instance.run()))
     return 0
 

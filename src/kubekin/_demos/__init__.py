@@ -8,4 +8,6 @@ DEMOS = {
     "cluster-ingress": "routers, with a status that follows what they depend on",
     "cert-issuer": "one certificate, kept and renewed in many namespaces",
     "dns-policy": "a graph of policies and listeners, and the records that they orphan",
+    "config-sync": "three replicas in processes of their own, each with its own status",
+    "metacontroller": "a webhook that follows references and writes related status",
 }

@@ -42,6 +42,7 @@ class Stage:
         self.narrator = Narrator()
         self._where = "Setting the stage"
         self._suggestions: list[str] = []
+        self.processes = ExitStack()  # closed before the control plane stops
         self._operators = ExitStack()
         self._running: Running | None = None
 
@@ -52,6 +53,7 @@ class Stage:
             stack.enter_context(self.narrator.relaying_warnings())
             with self.narrator.busy("Starting etcd, kube-apiserver and kube-controller-manager"):
                 self._plane = stack.enter_context(ControlPlane(audit=True))
+            stack.enter_context(self.processes)
             stack.enter_context(self._operators)
             self.cluster = Cluster(self._plane)
             version = self.cluster.request("GET", "/version")["gitVersion"].partition("-")[0]

@@ -24,7 +24,7 @@ def specs_for(specs: Iterable[ControllerSpec], operations: Sequence[str]) -> lis
 
 
 def lease_for(spec: ControllerSpec, operator: str, limits: Limits, *, elect: bool) -> str | None:
-    """The name of the Lease that it runs under, if any. This is a format: see docs/marks.md.
+    """The name of the Lease that it runs under, if any. This is a format: see docs/replicas.md.
 
     Replicas with other operations or limits do other work, and must not wait for each other.
     """

@@ -10,8 +10,9 @@ from msgspec import inspect as types
 from kubekin._errors import KubekinError
 from kubekin._manifests import docstrings
 from kubekin._manifests.scalars import InexpressibleError, given, scalar_schema, union_schema
-from kubekin._model.kinds import Json, Resource
+from kubekin._model.kinds import Json, Resource, kind_of
 from kubekin._model.meta import Condition
+from kubekin._model.replicas import ReplicaStatus, uid_field
 from kubekin._model.wire import to_wire
 
 _Record: TypeAlias = types.StructType | types.DataclassType | types.TypedDictType
@@ -202,6 +203,8 @@ def _record(declared: _Record, place: _Place) -> Json:
         properties[name] = schema
         if field.required:
             required.append(name)
+    if cls is ReplicaStatus:  # one of its fields is named after the kind that it is in
+        properties[uid_field(kind_of(place.within[0]))] = {"type": "string"}
     return {
         **given(description=docstrings.of_class(cls) or None),
         "type": "object",

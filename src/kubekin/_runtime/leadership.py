@@ -10,7 +10,6 @@ from kubekin._engine.engine import Engine
 from kubekin._engine.operations import lease_for
 from kubekin._runtime.lease import Lease, Timing
 from kubekin._runtime.options import Options, Replica
-from kubekin._runtime.probes import Finding
 
 
 class Leadership:
@@ -61,11 +60,8 @@ class Leadership:
         for lease in self.leases:
             lease.fence()
 
-    def findings(self) -> list[Finding]:
-        """A standby is ready, unless it could not take over."""
-        return [
-            Finding(f"cannot use {each}: {each.problem}") for each in self.leases if each.problem
-        ]
+    def problems(self) -> list[str]:
+        return [f"cannot use {each}: {each.problem}" for each in self.leases if each.problem]
 
     def withdraw(self) -> None:
         for lease in self.leases:

@@ -35,7 +35,7 @@ class TextFormatter(_Formatter):
         where = " ".join(filter(None, (getattr(record, n, "") for n in ("controller", "subject"))))
         message = printable(f"[{where}] {record.getMessage()}" if where else record.getMessage())
         clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
-        details = self.traceback_of(record)
+        details = self.traceback_of(record) or getattr(record, "details", "")
         lines = [f"\n    {printable(line)}" for line in details.split("\n")] if details else []
         return f"{clock} {level} {message}{''.join(lines)}"
 

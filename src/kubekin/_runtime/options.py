@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from kubekin._engine.declarations import Limits, namespace_names
 from kubekin._errors import KubekinError
 from kubekin._model.selectors import Labels, require_valid, selector_of
+from kubekin._writer.events import Budget
 
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
@@ -45,6 +46,8 @@ class Options:
     readiness_retries: int = 0
     lease_name: str | None = None  # default: made from the operator's name and the limits
     lease_duration: float = 15.0
+    check_permissions: bool = False
+    events: Budget = field(default_factory=Budget)
     wedged_after: float = 10.0
     watch_timeout: float = 300.0
 

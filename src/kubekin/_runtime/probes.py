@@ -75,7 +75,9 @@ class Probes:
         self._last = Response(200 if ready else 503, "\n".join(lines) + "\n")
 
 
-def watch_findings(engine: Engine, awaited: Iterable[Controller]) -> Iterator[Finding]:
+def watch_findings(
+    engine: Engine, awaited: Iterable[Controller], *, strict: bool
+) -> Iterator[Finding]:
     """A kind that is learnt at run time comes from a user's object, and blocks nothing."""
     views = [view for controller in awaited for view in controller.all_views]
     gaps = [(view.kind, gap.error) for view in views for gap in view.gaps()]
@@ -83,4 +85,4 @@ def watch_findings(engine: Engine, awaited: Iterable[Controller]) -> Iterator[Fi
     for kind in sorted({str(kind) for kind, error in gaps if error is None}):
         yield Finding(f"{kind} is not synced yet")
     for problem in engine.health.problems:
-        yield Finding(problem.message, problem.kind in failing)
+        yield Finding(problem.message, strict and problem.kind in failing)

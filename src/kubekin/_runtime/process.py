@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Callable, Coroutine
@@ -18,6 +19,12 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         factory = uvloop.new_event_loop
     with asyncio.Runner(loop_factory=factory) as runner:
         return runner.run(main)
+
+
+def calm_the_collector() -> None:
+    """A cache is many long-lived objects, and the default thresholds would rescan them often."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
 
 
 async def until_signalled(job: Coroutine[Any, Any, None]) -> None:

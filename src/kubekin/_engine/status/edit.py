@@ -103,6 +103,8 @@ class Edit:
 
     def _is_hollow(self, status: Json, path: Path) -> bool:
         """An empty list, in an object that holds nothing else and so is better left out."""
+        if self.wanted[path] == [] and len(path) == 1:  # or directly in the status, and optional
+            return path[0][2:] not in (self.layout.schema or Schema.OPEN).required
         if self.wanted[path] != [] or len(path) < 2 or path[-2][0] != "f":
             return False
         return normal(self.layout.find(status, path[:-1]), self.layout.schema_at(path[:-1])) is None

@@ -1,0 +1,12 @@
+import pytest
+from engine.support import Thing
+from runtime.support import launcher
+
+from kubekin._manifests.crds import crd_for
+
+
+@pytest.fixture
+def launch(cluster, tmp_path):
+    cluster.install_crds(crd_for(Thing))
+    with launcher(cluster, tmp_path) as launch:
+        yield launch

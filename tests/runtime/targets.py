@@ -1,0 +1,48 @@
+"""Operators for the tests that run processes."""
+
+import time
+from pathlib import Path
+
+from engine.support import CONFIG_MAP, Thing, maker
+
+from kubekin import Operator
+
+operator = maker(reports=True)
+
+spinner = Operator("spinner")
+
+
+@spinner.controller(Thing, owns=[CONFIG_MAP])
+def spin(obj, ctx):
+    """Keeps the event loop busy while the file that the object names exists."""
+    while obj.spec.value and Path(obj.spec.value).exists():
+        time.monotonic()
+    for child in obj.spec.children:
+        ctx.own(child)
+
+
+keyed = Operator("keyed")
+
+
+@keyed.controller(owns=[CONFIG_MAP])
+def roll_up(ctx):
+    pass
+
+
+split = Operator("split")
+
+
+@split.controller(Thing, owns=[CONFIG_MAP], operation="make")
+def make(obj, ctx):
+    for child in obj.spec.children:
+        ctx.own(child)
+
+
+@split.effect(Thing, operation="call")
+async def call(obj, ctx):
+    ctx.log.info("called with %s", obj.spec.value)
+
+
+@call.cleanup
+async def hang_up(obj, ctx):
+    pass

@@ -58,6 +58,7 @@ class Target(Generic[C]):
         "controller",
         "damper",
         "depth",
+        "edition",
         "failures",
         "fresh",
         "key",
@@ -79,6 +80,7 @@ class Target(Generic[C]):
         self.claims: dict[Subject, C] = {}
         self.awaited_by: dict[Subject, None] = {}  # those whose batch it is in
         self.observers: dict[Subject, Observation] = {}
+        self.edition = 0  # counts changes to the claims
         self.fresh = False
         self.depth = 0
         self.damper = Damper()
@@ -131,6 +133,7 @@ class Target(Generic[C]):
         return self.view.resource
 
     def claims_changed(self, depth: int, now: float) -> None:
+        self.edition += 1
         self.depth = min(self.depth, depth) if self.awaited_by else depth
         self.damper.claim_changed(depth, now)
         if depth < FREE_STRIKES:

@@ -38,6 +38,9 @@ class Kind:
         if not _KIND.fullmatch(self.kind):
             raise KubekinError(f"{self.kind!r} is not the name of a kind, such as 'ConfigMap'")
 
+    def __hash__(self) -> int:
+        return hash(self.kind)  # kinds are looked up on every read, and rarely share a name
+
     @property
     def group(self) -> str:
         """The API group; empty for the core group."""

@@ -6,14 +6,15 @@ import time
 
 from kubekin._client.client import Client
 from kubekin._engine.engine import Engine
-from kubekin._engine.reports import Ref
 from kubekin._engine.target import Request
 from kubekin._errors import KubekinError
+from kubekin._writer.journal import Journal
 
 log = logging.getLogger("kubekin")
 
 CONCURRENCY = 16
 _SLICE = 0.02  # seconds of evaluation between looks at the network
+_GATHER = 0.025  # the longest that a busy writer waits for more answers
 
 
 class Writer:
@@ -22,6 +23,9 @@ class Writer:
         self._client = client
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._answers: list[tuple[Request, bytes | KubekinError | None]] = []
+        self._journal = Journal()
+        self._gathering: asyncio.TimerHandle | None = None
         self._woken = False
         self._timer: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
@@ -36,10 +40,11 @@ class Writer:
         deadline = self._loop.time() + grace
         engine.ledger.finishing = True
         while self._loop.time() < deadline and not self.crashed.done():
-            if not self._tasks and not engine.ledger.queue:
+            if not engine.ledger.flights and not engine.ledger.queue:
                 break
             await asyncio.sleep(0.005)
         self._stopped = True
+        self._journal.sum_up()
         if self._timer is not None:
             self._timer.cancel()
         for task in self._tasks:
@@ -47,16 +52,28 @@ class Writer:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _wake(self) -> None:
-        if not self._woken:
+        if self._woken:
+            return
+        # With a long queue the server is the limit, and work done in bulk costs far less CPU.
+        if len(self._tasks) > CONCURRENCY // 4 and len(self._engine.ledger.queue) > CONCURRENCY:
+            if self._gathering is None:
+                self._gathering = self._loop.call_later(_GATHER, self._pump)
+        else:
             self._woken = True
             self._loop.call_soon(self._pump)
 
     def _pump(self) -> None:
-        self._woken = False
+        if self._gathering is not None:
+            self._gathering.cancel()
+            self._gathering = None
         if self._stopped:
             return
+        self._woken = True  # what happens in here is seen in here
         until = time.monotonic() + _SLICE
+        answers, self._answers = self._answers, []
         try:
+            for answer in answers:
+                self._engine.ledger.finish(*answer)
             while request := self._engine.advance(until, may_write=len(self._tasks) < CONCURRENCY):
                 self._tasks.add(self._loop.create_task(self._perform(request)))
         except Exception as error:
@@ -64,6 +81,9 @@ class Writer:
             self._stopped = True
             self.crashed.set_exception(error)
             return
+        self._woken = False
+        if time.monotonic() >= until:
+            self._wake()
         self._set_timer()
 
     def _set_timer(self) -> None:
@@ -84,8 +104,8 @@ class Writer:
         result: bytes | KubekinError | None
         try:
             result = await self._send(request)
-            if request.writes and log.isEnabledFor(logging.INFO):
-                _log_write(request)
+            if request.writes:
+                self._journal.wrote(request)
         except KubekinError as error:
             result = error
         except Exception as error:
@@ -93,7 +113,8 @@ class Writer:
             log.debug("a request failed", exc_info=True)
         finally:
             self._tasks.discard(asyncio.current_task())
-        self._engine.ledger.finish(request, result)
+        self._answers.append((request, result))
+        self._wake()
 
     async def _send(self, request: Request) -> bytes | None:
         client, body, manager = self._client, request.body, request.manager
@@ -119,16 +140,3 @@ class Writer:
                 return await client.delete(
                     *place, uid=body["uid"], resource_version=body["resourceVersion"]
                 )
-
-
-def _log_write(request: Request) -> None:
-    if request.subresource:
-        did = "wrote the status of"
-    elif request.verb == "delete":
-        did = "deleted"
-    else:
-        did = "updated" if "uid" in request.body["metadata"] else "created"
-    target = request.target
-    subject = next(iter(request.subjects or target.claims), "")
-    where = {"controller": target.controller.name, "subject": str(subject)}
-    log.info("%s %s", did, Ref(target.view.kind, *target.key), extra=where)

@@ -38,6 +38,7 @@ class ChildTarget(Target[ChildClaim]):
         "_held",
         "_holder",
         "_replacing",
+        "_settled",
         "_stranger",
         "_surprised",
         "_vouched",
@@ -54,6 +55,7 @@ class ChildTarget(Target[ChildClaim]):
         self._holder: Subject | None = None
         self.accepted = Acceptance()
         self._stranger: Entry | None = None  # holds the name, and no watch of ours sees it
+        self._settled: tuple[str, int] | None = None  # a version and edition that agree
         self._was_live = False
         self._surprised = False  # it turned out to exist, though its claimants read a miss
         self._vouched = False  # the server has just shown the holder alive
@@ -122,6 +124,9 @@ class ChildTarget(Target[ChildClaim]):
         if self.stale:
             return self.fetch(self.view, self.key, self.read_back)
         entry = self.view.entries.get(self.key)
+        if entry is not None and self._settled == (entry.resource_version, self.edition):
+            self._in_sync()
+            return None
         if self.claims:
             entry = entry or self._stranger
             return self._plan_claimed(Live(self.controller, entry) if entry else None)
@@ -222,9 +227,14 @@ class ChildTarget(Target[ChildClaim]):
                 "resourceVersion": live.entry.resource_version,
             }
 
+        edition, alone = self.edition, live is None and len(self.claims) == 1
+
         def answered(answer: bytes) -> None:
             self._vouched, self._stranger = False, None
-            self.accepted.take(claim, self._take(answer))
+            entry = self._take(answer)
+            self.accepted.take(claim, entry)
+            if alone and holding.is_on(entry.meta):  # spares planning it all again
+                self._settled = entry.resource_version, edition
             self.succeeded()
 
         def failed(error: KubekinError) -> None:

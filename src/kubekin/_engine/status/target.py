@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 _NONE: frozenset[Path] = frozenset()
 
 
+class _StatusOnly(msgspec.Struct, gc=False):
+    status: Any = None
+
+
+_STATUS = msgspec.json.Decoder(_StatusOnly)
+
+
 def may_hold_claims(controller: "Controller", kind: Kind, entry: Entry | None) -> bool:
     """A quick test that spares most objects of a kind a target of their own."""
     if entry is None:
@@ -155,11 +162,16 @@ class StatusTarget(Target[StatusClaim]):
             return None
         first = next(iter(edit.changed), None)
         self._contested = None if first is None else (first, edit.rival(first))
-        request = self._request(entry, write, manager, edit, stale)
         # Values that we still own may differ only in the form that the server gave them.
-        if first_look and self.controller.engine.dry_runs and write.applies and not stale:
-            request.dry_run = all(path in mine and path[-1][0] == "f" for path in edit.changed)
-        return request
+        dry_run = (
+            first_look
+            and self.controller.engine.dry_runs
+            and write.applies
+            and not stale
+            and all(path in mine and path[-1][0] == "f" for path in edit.changed)
+        )
+        plain = write.applies and len(self.claims) == 1 and not (stale or carried or self.refusals)
+        return self._request(entry, write, manager, edit, stale, dry_run=dry_run, plain=plain)
 
     def _becomes_ours(self, edit: Edit, path: Path) -> bool:
         """Repeating someone else's entry does not make it ours, where a marker can tell."""
@@ -291,8 +303,18 @@ class StatusTarget(Target[StatusClaim]):
         return set(self._inherited)
 
     def _request(
-        self, entry: Entry, write: Write, manager: str, edit: Edit, stale: set[Path]
+        self,
+        entry: Entry,
+        write: Write,
+        manager: str,
+        edit: Edit,
+        stale: set[Path],
+        *,
+        dry_run: bool,
+        plain: bool,
     ) -> Request:
+        """A `plain` write leaves nothing to look at again, if it is stored as it was sent."""
+        edition = self.edition
         body: dict[str, Any] = {"metadata": {"resourceVersion": entry.resource_version}}
         if write.status:
             body["status"] = write.status
@@ -301,9 +323,15 @@ class StatusTarget(Target[StatusClaim]):
             body["metadata"]["name"] = self.key[1]
 
         def answered(answer: bytes) -> None:
-            stored = self.layout.pieces(msgspec.json.decode(answer).get("status") or {})
-            if not request.dry_run:
-                self.controller.engine.cache.observe(self.view.kind, answer)
+            status = _STATUS.decode(answer).status
+            if not dry_run:
+                head = self.controller.engine.cache.observe(self.view.kind, answer)
+                if plain and status == write.status and edition == self.edition:
+                    self._settled, self._accepted, self._holds = head.resource_version, {}, False
+                    self.succeeded()
+                    self._in_sync()
+                    return
+            stored = self.layout.pieces(status or {})
             # The server may normalise, default or drop what we send. Do not insist.
             self._accepted = {p: (None, stored[p]) for p in stale if p in stored} | {
                 path: (edit.claimed[path], stored.get(path))
@@ -320,10 +348,9 @@ class StatusTarget(Target[StatusClaim]):
                 self.write_failed(error, f"write the status of {self.ref}")
 
         verb: Any = "apply" if write.applies else "patch"
-        request = Request(
-            verb, self, self.resource, self.key, answered, failed, body, manager, "status"
+        return Request(
+            verb, self, self.resource, self.key, answered, failed, body, manager, "status", dry_run
         )
-        return request
 
     def _lacks_subresource(self) -> None:
         kind = self.view.kind

@@ -1,0 +1,1 @@
+"""Metacontroller's API on kubekin's engine: controllers written as webhooks."""

@@ -15,7 +15,8 @@ from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.run import Missing, Run
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
-from kubekin._model.selectors import Labels, selector_of
+from kubekin._model.meta import LabelSelector
+from kubekin._model.selectors import Labels, require_valid, selector_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,7 +65,10 @@ class Reader:
         self, kind: Model, *, namespace: str | None = None, labels: Labels | None = None
     ) -> builtins.list[Any]:
         """Objects by namespace and name; in all watched namespaces unless one is given."""
-        return self._call(self._run.select, kind, namespace, selector_of(labels))
+        selector = selector_of(labels)
+        if isinstance(labels, LabelSelector):
+            require_valid(selector)  # a user's slip must not select everything, or nothing
+        return self._call(self._run.select, kind, namespace, selector)
 
     def lookup(self, index: Index[T], key: str) -> builtins.list[T]:
         """The objects that an index has under a key, by namespace and name."""

@@ -1,4 +1,4 @@
-"""One child: who holds it, whether it is as declared, and the request that would make it so.
+"""One child: whether it is as declared, and the request that would make it so.
 
 Guarantees
 - A create is atomic, so it cannot land on a stranger.
@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from kubekin._cache.entry import SECRET, Entry, Keep, Key, decode, identify, metadata_of
 from kubekin._cache.view import Change, View
 from kubekin._engine import marks
-from kubekin._engine.children.acceptance import Acceptance, meets
-from kubekin._engine.children.adoption import may_adopt, names_as_owner, why_not_ours
+from kubekin._engine.children.acceptance import Acceptance
+from kubekin._engine.children.adoption import may_adopt, why_not_ours
 from kubekin._engine.children.claim import KEEP, ChildClaim
-from kubekin._engine.children.holding import Holding, Live, holding_for
+from kubekin._engine.children.election import Arrangement, arrange, elect
+from kubekin._engine.children.holding import Holding, Live
 from kubekin._engine.children.pruning import plan_removal
-from kubekin._engine.children.standing import Standing, standing_of
+from kubekin._engine.children.standing import Standing
 from kubekin._engine.reports import Problem
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
@@ -36,7 +37,6 @@ class ChildTarget(Target[ChildClaim]):
         "_cutoff",
         "_doubted",
         "_held",
-        "_holder",
         "_replacing",
         "_settled",
         "_stranger",
@@ -44,6 +44,7 @@ class ChildTarget(Target[ChildClaim]):
         "_vouched",
         "_was_live",
         "accepted",
+        "holder",
         "leavers",
         "verdict",
     )
@@ -52,7 +53,7 @@ class ChildTarget(Target[ChildClaim]):
         super().__init__(controller, view, key)
         self.leavers: tuple[Subject, ...] = ()  # gave up their claim since it was last in sync
         self.verdict: tuple[str, Standing] | None = None
-        self._holder: Subject | None = None
+        self.holder: Subject | None = None
         self.accepted = Acceptance()
         self._stranger: Entry | None = None  # holds the name, and no watch of ours sees it
         self._settled: tuple[str, int] | None = None  # a version and edition that agree
@@ -146,7 +147,7 @@ class ChildTarget(Target[ChildClaim]):
                 behind.parked[self] = None
                 return None
             self._surprised = False
-        holder = self._elect(live)
+        holder = elect(self, live)
         claim = self.claims[holder]
         if claim is KEEP and all(other is KEEP for other in self.claims.values()):
             self._stranger, self.refusals = None, {}
@@ -160,40 +161,10 @@ class ChildTarget(Target[ChildClaim]):
             self._poll_if_unwatched(live)
             return None
 
-        silent = claim is KEEP  # the holder has not said what it wants
-        if live and live.is_ours and live.holder_mark != holder.mark and live.owner is not None:
-            standing = standing_of(self, live)
-            if isinstance(standing, Request):
-                return standing
-            if not self._is_free(standing) and not names_as_owner(live, holder):
-                if not isinstance(standing, Subject):
-                    self._held_by_another(str(live.owner))
-                    return None
-                holder, silent = standing, True
-        if silent:
-            assert live is not None
-            met = (c for c in self.claims.values() if c is not KEEP and meets(c, live))
-            if (claim := next(met, KEEP)) is KEEP:
-                self._held_by_another(str(holder))
-                return None
-
-        sharers = [holder, *self._sharers(holder, claim, live)]
-        losers = self.claims.keys() - sharers
-        if losers and self.others_are_deciding():
-            return None
-        self._holder = holder
-        message = f"{self.ref} is held by {holder}, which declares other content"
-        taken = Problem("NameTaken", message, self.view.kind)
-        self.refuse({s: taken for s in losers if self.claims[s] is not KEEP})
-
-        # A sharer that has not run yet must lose neither its reference nor its option.
-        unheard = live is not None and bool(live.shared) and not self.controller.informed
-        outlive = any(self.claims.get(subject, KEEP).outlive for subject in sharers)
-        outlive = outlive or (live is not None and (silent or unheard) and live.outlives)
-        holding = holding_for(sharers, self.key, outlive=outlive)
-        if live is not None and unheard:
-            self.controller.parked[self] = None
-            holding = live.widened(holding)
+        arranged = arrange(self, holder, live)
+        if not isinstance(arranged, Arrangement):
+            return arranged
+        holder, claim, holding = arranged
         if live is not None and live.bears(holding, claim) and self.accepted.holds(claim, live):
             self._in_sync()
             return None
@@ -318,32 +289,9 @@ class ChildTarget(Target[ChildClaim]):
             return entry
         return decode(answer, head.resource_version, (), Keep.WHOLE)
 
-    # Who holds it.
+    # When it cannot be ours.
 
-    def _elect(self, live: Live | None) -> Subject:
-        marked = self.controller.by_mark.get(live.holder_mark) if live else None
-        if marked is not None and marked in self.claims:
-            return marked
-        active = [s for s, claim in self.claims.items() if claim is not KEEP] or list(self.claims)
-        return self._holder if self._holder in active else min(active, key=lambda s: s.rank)
-
-    def _sharers(self, holder: Subject, claim: ChildClaim, live: Live | None) -> list[Subject]:
-        shared = live is not None and live.shared is not None
-        sharers = (
-            subject
-            for subject, other in self.claims.items()
-            if subject is not holder
-            and (other.digest == claim.digest or (other is KEEP and shared))
-        )
-        return sorted(sharers, key=lambda subject: subject.rank)
-
-    def _is_free(self, standing: Subject | Standing) -> bool:
-        if not isinstance(standing, Subject):
-            return standing in (Standing.GONE, Standing.UNSELECTED)
-        standing.parked[self] = None
-        return standing.known or standing.terminating
-
-    def _held_by_another(self, holder: str) -> None:
+    def held_by_another(self, holder: str) -> None:
         taken = Problem("NameTaken", f"{self.ref} is held by {holder}", self.view.kind)
         self.refuse({s: taken for s, claim in self.claims.items() if claim is not KEEP})
         self._in_sync()
@@ -414,7 +362,7 @@ class ChildTarget(Target[ChildClaim]):
 
     def describe_fight(self) -> str:
         entry = self.view.entries.get(self.key)
-        claim = self.claims.get(self._holder) if self._holder else None
+        claim = self.claims.get(self.holder) if self.holder else None
         if claim is not None and entry is None and self._was_live:
             what = f"{self.ref} keeps being deleted"
         elif claim and entry and self.accepted.is_for(claim):

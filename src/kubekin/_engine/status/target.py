@@ -7,12 +7,13 @@ import msgspec
 from kubekin._cache.entry import Entry, Key
 from kubekin._cache.view import View
 from kubekin._engine import marks
-from kubekin._engine.fieldset import Path, managers_of, show
+from kubekin._engine.fieldset import Path, managers_of
 from kubekin._engine.reports import Problem, problem_from
 from kubekin._engine.status.claim import StatusClaim
 from kubekin._engine.status.edit import UNRECORDED, Edit, Write
 from kubekin._engine.status.layout import Layout, is_untracked, names_in
-from kubekin._engine.status.values import CONDITIONS, normal, same, says_the_same
+from kubekin._engine.status.merge import Merge, shown
+from kubekin._engine.status.values import normal
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
 from kubekin._errors import KubekinError
@@ -44,7 +45,6 @@ class StatusTarget(Target[StatusClaim]):
     is_child = False
 
     __slots__ = (
-        "_accepted",
         "_contested",
         "_entries",
         "_ever_claimed",
@@ -53,6 +53,7 @@ class StatusTarget(Target[StatusClaim]):
         "_inherited",
         "_must_patch",
         "_settled",
+        "accepted",
         "surveyed",
     )
 
@@ -62,7 +63,7 @@ class StatusTarget(Target[StatusClaim]):
         self._inherited = _NONE  # ours when first seen, and claimed by nobody since
         self._ever_claimed = _NONE
         self._entries = _NONE  # of shared lists, known to be ours
-        self._accepted: dict[Path, tuple[Any, Any]] = {}  # what we sent, and what was stored
+        self.accepted: dict[Path, tuple[Any, Any]] = {}  # what we sent, and what was stored
         self._holds = False  # something of ours is on the object
         self.surveyed = False  # found at start-up, and not looked at yet
         self._must_patch = False
@@ -128,11 +129,13 @@ class StatusTarget(Target[StatusClaim]):
         first_look = self._identity != (entry.meta.uid, manager)
         if first_look:
             self._identity = entry.meta.uid, manager
-            self._entries, self._accepted = _NONE, {}
+            self._entries, self.accepted = _NONE, {}
         mine = {path for path in edit.pieces if self._is_mine(edit, path, manager)}
         if first_look:
             self._inherited = frozenset(mine)
-        claimed, kept, conflicted = self._merge(edit, entry, subject, mine)
+        merge = Merge(self, edit, entry.meta.uid, mine)
+        claimed, kept, conflicted = merge.claimed, merge.kept, merge.conflicted
+        self.refuse(merge.refusals)
         self.surveyed = False
         if subject is None and self.controller.may_be_anothers_subject(self.view.kind):
             # Another copy of this controller may write here too, under the same manager.
@@ -148,7 +151,7 @@ class StatusTarget(Target[StatusClaim]):
             path
             for path in mine.difference(edit.wanted, carried, conflicted)
             if normal(edit.pieces[path], self.layout.schema_at(path)) is not None
-            and self._accepted.get(path) != (None, edit.pieces[path])
+            and self.accepted.get(path) != (None, edit.pieces[path])
         }
         adopted = (path for path in edit.wanted if self._becomes_ours(edit, path))
         self._entries = frozenset(path for path in (*mine, *adopted) if is_untracked(path)) or _NONE
@@ -212,82 +215,6 @@ class StatusTarget(Target[StatusClaim]):
             manager == self.controller.manager and self.layout.is_marked(path, edit.pieces[path])
         )
 
-    def _merge(
-        self, edit: Edit, entry: Entry, subject: Subject | None, mine: set[Path]
-    ) -> tuple[set[Path], set[Path], set[Path]]:
-        """Fill in what the edit wants. Returns the claimed, kept and conflicted paths."""
-        claims = [(s, c) for s, c in self.claims.items() if c.uid == entry.meta.uid]
-        if len(claims) > 1:
-            claims.sort(key=lambda pair: (pair[0] is not subject, pair[0].rank))
-        claimed = {path for _, claim in claims for path in claim.values}
-        kept = {path for _, claim in claims for path in claim.kept}
-        leaving = mine - claimed - kept
-        winners: dict[Path, Subject] = {}
-        conflicted: set[Path] = set()
-        refusals: dict[Subject, str] = {}
-        for claimant, claim in claims:
-            for path, value in claim.values.items():
-                if path in claim.guests and self.layout.find(edit.live, path[:2]) is None:
-                    continue
-                if path in winners:
-                    winner, won = winners[path], edit.claimed[path]
-                    if not same(value, won, self.layout.schema_at(path), path[-1][2:]):
-                        if (winner.dirty or claimant.dirty) and claimant not in self.refusals:
-                            # One of the two claims is out of date, and its next run may agree.
-                            (winner if winner.dirty else claimant).parked[self] = None
-                        else:
-                            refusals.setdefault(claimant, f"{_shown(path)} is claimed by {winner}")
-                    continue
-                stored = edit.as_stored(path, value)
-                differs = edit.differs(path, stored) and (
-                    self._accepted.get(path) != (value, edit.pieces.get(path))
-                )
-                force = claimant is subject or path in claim.forced
-                if differs and (why := self._obstacle(edit, path, mine, leaving, force=force)):
-                    refusals.setdefault(claimant, why)
-                    conflicted.add(path)
-                    continue
-                winners[path] = claimant
-                edit.claimed[path], edit.wanted[path] = value, stored
-                if differs:
-                    edit.changed.append(path)
-        kind = self.view.kind
-        self.refuse(
-            {s: Problem("Conflict", f"on {self.ref}, {why}", kind) for s, why in refusals.items()}
-        )
-        return claimed, kept, conflicted.difference(winners)
-
-    def _obstacle(
-        self, edit: Edit, path: Path, mine: set[Path], leaving: set[Path], *, force: bool
-    ) -> str | None:
-        if (limit := edit.overflows(path, leaving)) is not None:
-            return f"{_shown(path[:-1])} is full at {limit} entries"
-        if force or path not in edit.pieces:
-            return None
-        if not is_untracked(path):
-            rival = edit.rival(path)
-            return rival and f"{_shown(path)} is managed by {rival!r}; force=True would take it"
-        # Any other shared entry names its writer among the fields that identify it.
-        if path[-2] != f"f:{CONDITIONS}" or path in mine or self._may_be_ours(edit, path):
-            return None
-        return f"{_shown(path)} was written by someone else; force=True would take it"
-
-    def _may_be_ours(self, edit: Edit, path: Path) -> bool:
-        """Whether an undeclared condition is one that we wrote before a restart.
-
-        It is if it says what we claim. And if the last process wrote the list last, one of
-        its entries is ours: it is this one, unless another says what we claim.
-        """
-        if names_in(path) in self.layout.markers:
-            return False
-        claimed = {p: v for claim in self.claims.values() for p, v in claim.values.items()}
-        agreeing = {
-            p
-            for p, v in claimed.items()
-            if p[:-1] == path[:-1] and says_the_same(v, edit.pieces.get(p))
-        }
-        return path in agreeing or (self.surveyed and edit.is_ours(path) and not agreeing)
-
     def _carried(self, subject: Subject | None) -> set[Path]:
         """What an earlier process claimed stays until we know that nobody claims it still."""
         controller = self.controller
@@ -327,13 +254,13 @@ class StatusTarget(Target[StatusClaim]):
             if not dry_run:
                 head = self.controller.engine.cache.observe(self.view.kind, answer)
                 if plain and status == write.status and edition == self.edition:
-                    self._settled, self._accepted, self._holds = head.resource_version, {}, False
+                    self._settled, self.accepted, self._holds = head.resource_version, {}, False
                     self.succeeded()
                     self._in_sync()
                     return
             stored = self.layout.pieces(status or {})
             # The server may normalise, default or drop what we send. Do not insist.
-            self._accepted = {p: (None, stored[p]) for p in stale if p in stored} | {
+            self.accepted = {p: (None, stored[p]) for p in stale if p in stored} | {
                 path: (edit.claimed[path], stored.get(path))
                 for path, value in edit.wanted.items()
                 if stored.get(path) != value
@@ -370,14 +297,10 @@ class StatusTarget(Target[StatusClaim]):
 
     def describe_fight(self) -> str:
         if self._contested is None or self._contested[1] is None:
-            what = _shown(self._contested[0]) if self._contested else "the status"
+            what = shown(self._contested[0]) if self._contested else "the status"
             return f"{what} of {self.ref} never settles; writing it less often"
         path, rival = self._contested
         return (
-            f"the field manager {rival!r} keeps changing {_shown(path)} of {self.ref}; "
+            f"the field manager {rival!r} keeps changing {shown(path)} of {self.ref}; "
             "writing it less often"
         )
-
-
-def _shown(path: Path) -> str:
-    return show(("f:status", *path))

@@ -1,10 +1,15 @@
 """Leader election, partitions and operations, with real processes."""
 
+import asyncio
+import threading
 from datetime import datetime
 
+import pytest
 from cli.support import kubekin
-from engine.support import CONFIG_MAP, THING, config_map, event, manifest, names, thing, uid
-from runtime.support import LEASE, TESTS
+from engine.support import CONFIG_MAP, THING, Thing, config_map, event, manifest, names, thing, uid
+from runtime.support import LEASE, TESTS, running_with
+
+from kubekin import KubekinError, Operator
 
 MAKER = "runtime.targets"
 SHORT = 4
@@ -101,6 +106,42 @@ def test_a_busy_loop_keeps_its_lease_and_a_taken_lease_ends_the_process(cluster,
     assert leader.process.wait(30) == 2
     assert "usurper holds it" in leader.log.splitlines()[-1]
     assert lease(cluster, "spinner")["holderIdentity"] == "usurper"
+
+
+def test_a_leader_that_cannot_renew_cancels_its_effects(cluster, launch, relay):
+    operator, begun, cancelled = Operator("slow"), threading.Event(), threading.Event()
+
+    @operator.effect(Thing)
+    async def linger(obj, ctx):
+        begun.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    cluster.apply(thing("a"))
+    options = {
+        "leader_elect": True,
+        "lease_duration": SHORT,
+        "replica_namespace": cluster.namespace,
+    }
+    with pytest.raises(KubekinError, match=r"lost the Lease .*not renewed within .*\(.+\)"):
+        with running_with(operator, relay.kubeconfig, **options):
+            cluster.wait(begun.is_set)
+            relay.answer(500, resource="leases")
+            cluster.wait(cancelled.is_set, timeout=14)  # a clean stop would give it 15 s
+
+
+def test_namespaces_are_partitions_too(cluster, launch):
+    places = [cluster.namespace, cluster.new_namespace()]
+    for place in places:
+        cluster.apply(thing("a", config_map("one"), namespace=place))
+    first = launch(MAKER, "first", "--leader-elect", "-n", places[0])
+    synced(cluster, "a")
+    assert names(cluster, namespace=places[1]) == []
+    second = launch(MAKER, "second", "--leader-elect", "-n", places[1])
+    cluster.wait(lambda: names(cluster, namespace=places[1]))
+    assert (first.leads, second.leads, names(cluster)) == (True, True, ["one"])
 
 
 def test_expiry_goes_by_our_own_clock_and_the_holders_duration(cluster, launch):

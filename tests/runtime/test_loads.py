@@ -8,7 +8,7 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runtime.support import running_with
+from runtime.support import fetch, running_with
 
 from kubekin import Kind, KubekinError, Operator, ReplicaStatus, Resource, Struct, resource
 from kubekin._effects.by_pod import label_value, object_name
@@ -43,7 +43,7 @@ def rule(name, text="", **meta):
 
 @pytest.fixture
 def replica(cluster):
-    def replica(function=lambda obj, ctx: None, name="a", unload=None, reads=()):
+    def replica(function=lambda obj, ctx: None, name="a", unload=None, reads=(), **options):
         operator = Operator("rules")
         handler = operator.load(Rule, name="load", operation="serve", reads=reads)(function)
         if unload:
@@ -51,8 +51,8 @@ def replica(cluster):
         if not installed:
             installed.extend(map(crd_for, defined_models(operator)))
             cluster.install_crds(*installed)
-        options = {"replica_id": name, "replica_namespace": cluster.namespace}
-        return running_with(operator, cluster.kubeconfig, **options)
+        options |= {"replica_id": name, "replica_namespace": cluster.namespace}
+        return running_with(operator, options.pop("kubeconfig", cluster.kubeconfig), **options)
 
     installed = []
     replica()
@@ -182,6 +182,21 @@ def test_a_status_object_that_keeps_going_is_restored_ever_more_slowly(cluster, 
 
         cluster.wait(warned)
         cluster.wait(lambda: cluster.get(REPORT, "a-a"))
+
+
+def test_readiness_drops_an_object_whose_deletion_the_watch_missed(cluster, replica, relay):
+    cluster.apply(rule("bad"))
+    options = {"kubeconfig": relay.kubeconfig, "listen": "127.0.0.1:0", "readiness_retries": -1}
+    with (
+        relay.stall(resource="rules"),
+        replica(lambda obj, ctx: ctx.fail("no"), **options) as running,
+    ):
+        port = running._instance.listeners[0].address.port
+        blocked = (503, "not ready\nRule bad is not loaded yet: no\n")
+        cluster.wait(lambda: fetch(port, "/readyz") == blocked)
+        cluster.apply(rule("later"))
+        cluster.delete(Rule, "bad")
+        cluster.wait(lambda: fetch(port, "/readyz")[0] == 200)
 
 
 def test_no_two_reports_share_a_name():

@@ -25,6 +25,7 @@ from kubekin._cli.main import main
 from kubekin._codegen.modules import user_module
 from kubekin._codegen.sources import from_crds
 from kubekin._codegen.words import field_name, singular
+from kubekin._manifests.crds import crd_for
 from kubekin._model.kinds import info_of
 from kubekin._model.wire import to_wire
 from kubekin._yaml import dump_documents
@@ -128,6 +129,36 @@ def test_types_and_defaults(tmp_path):
     assert to_wire(module.Part(**part)) == part
     with pytest.raises(TypeError, match="id"):
         module.Part(tags=[], size=0)
+
+
+def test_a_crd_made_from_a_model_keeps_the_keys_of_its_lists(tmp_path):
+    def keyed(entry, *keys, **more):
+        marks = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)}
+        return array(entry) | marks | more
+
+    odd = "x'); raise SystemExit # {0} %s"
+    port = record("port", port=INTEGER, protocol={**STRING, "default": "TCP"})
+    lists = {
+        "parts": keyed(record("id", odd, id=STRING, **{odd: STRING}), "id", odd, maxItems=1),
+        "conditions": keyed(CONDITION, "type", maxItems=8),
+        "veryLongID" * 4: keyed(record("id", id=STRING), "id"),
+        "ports": keyed(port, "port", "protocol"),
+    }
+    root = record(spec=record("parts", annotated=record(a=STRING), **lists))
+    model = imported(generated(crd(root)), tmp_path).Widget
+    schema = crd_for(model)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    made = schema["properties"]["spec"]["properties"]
+    assert [
+        (made[n].get("x-kubernetes-list-map-keys"), made[n].get("maxItems")) for n in lists
+    ] == [
+        (["id", odd], 1),
+        (["type"], 8),
+        (["id"], None),
+        (None, None),  # the model has lost the default that this key would need
+    ]
+    over_the_limit = {"spec": {"parts": [{"id": "a", odd: ""}, {"id": "b", odd: ""}]}}
+    assert round_trip(over_the_limit, model) == over_the_limit
+    assert_lint_free(tmp_path)
 
 
 def test_a_required_spec_that_may_be_empty_is_sent(tmp_path):

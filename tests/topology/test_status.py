@@ -8,9 +8,8 @@ from topology.support import GATEWAY, HTTP, POLICY, gateway, policy, route, targ
 from upstream import crds_for
 
 from kubekin import Operator, Resource, Struct, Watch, derived, resource
-from kubekin._demos.dns_policy import Gateway
 from kubekin.models.core_v1 import ConfigMap
-from kubekin.models.gateway_v1 import GatewayClass, GRPCRoute, HTTPRoute
+from kubekin.models.gateway_v1 import Gateway, GatewayClass, GRPCRoute, HTTPRoute
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.testing import Cluster, Running
 from kubekin.topology import AncestorStatus, Locator, PolicyKind, Topology

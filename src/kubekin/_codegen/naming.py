@@ -10,7 +10,7 @@ from kubekin._codegen.translation import HANDWRITTEN
 from kubekin._codegen.words import class_name
 from kubekin._model.kinds import ApiResource
 
-_RESERVED = frozenset({"Any", "Resource", "Struct", "I", "O", *keyword.kwlist})
+_RESERVED = frozenset({"Annotated", "Any", "Resource", "Struct", "I", "O", *keyword.kwlist})
 # Alone, these say nothing, or would clash with what an operator imports anyway.
 _VAGUE = frozenset(
     {"Add", "Default", "From", "Item", "Metadata", "Remove", "Set", "Spec", "Status", "To", "Value"}

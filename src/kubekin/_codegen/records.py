@@ -38,11 +38,19 @@ class Absent(Enum):
     RECORD = "record"
 
 
+class Keying(NamedTuple):
+    """The fields that tell a list's entries apart, and how many entries it may have."""
+
+    keys: tuple[str, ...]
+    limit: int | None
+
+
 class Field(NamedTuple):
     wire_name: str
     type: Type
     absent: Absent
     micro_time: bool = False
+    keying: Keying | None = None
 
 
 @dataclass(eq=False)

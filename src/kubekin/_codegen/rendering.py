@@ -6,7 +6,7 @@ A schema's text gets in by two doors only: as an identifier made by `words`, or 
 import re
 from collections.abc import Iterable, Iterator
 
-from kubekin._codegen.records import Absent, Field, Record
+from kubekin._codegen.records import Absent, Field, Keying, Record
 from kubekin._codegen.translation import HANDWRITTEN
 from kubekin._codegen.words import camel, field_name
 from kubekin._model.kinds import ApiResource, plural_of
@@ -28,6 +28,11 @@ _SECRET_METHODS = """
         shown = ", ".join(f"{name}={value!r}" for name, value in self.__rich_repr__())
         return f"<Secret {shown}>"
 """
+# The limit is for `crd_for` alone: a newer server may raise it, and its objects must still decode.
+_KEYED = """\
+def _keyed(*keys: str, limit: int | None = None) -> msgspec.Meta:
+    limits = {} if limit is None else {"maxItems": limit}
+    return msgspec.Meta(extra_json_schema={"x-kubernetes-list-map-keys": list(keys), **limits})"""
 _MICRO_TIME = """\
         if self.{0} is not None and not self.{0}.microsecond:
             time = self.{0}.replace(microsecond=1)
@@ -41,6 +46,8 @@ def render(records: Iterable[Record], *, docstring: str, module: str = "") -> st
         f"{record.name} = {record.same_as.name}" if record.same_as else _class(record, module)
         for record in own
     )
+    if any(field.keying for record in own for field in record.fields):
+        body = f"{_KEYED}\n\n\n{body}"
     exported = [record.name for record in own]
     if module == "meta_v1":
         exported += HANDWRITTEN
@@ -82,13 +89,11 @@ def _imports(records: list[Record], body: str, module: str) -> str:
     used = set(re.findall(r"(?<![\w.])[A-Za-z_]\w*", code))
     standard = [
         line
-        for line in (
-            "import builtins",
-            "from datetime import datetime",
-            "from typing import Any",
-        )
+        for line in ("import builtins", "from datetime import datetime")
         if line.split()[-1] in used
     ]
+    if typing := [name for name in ("Annotated", "Any") if name in used]:
+        standard.append(f"from typing import {', '.join(typing)}")
     third_party = ["import msgspec"] if "msgspec" in used else []
     ours = []
     if module:
@@ -174,6 +179,8 @@ def _field(name: str, field: Field, module: str, shadowed: Iterable[str]) -> Ite
         lambda word: f"builtins.{word[0]}" if word[0] in shadowed else word[0], field.type.template
     )
     annotation = template.format(target)
+    if field.keying:
+        annotation = _keyed(annotation, field.keying)
     declaration = f"{name}: {annotation}"
 
     arguments = []
@@ -191,6 +198,14 @@ def _field(name: str, field: Field, module: str, shadowed: Iterable[str]) -> Ite
         yield f"    {declaration}"
     else:
         yield f"    {declaration} = {field.absent.value}"
+
+
+def _keyed(annotation: str, keying: Keying) -> str:
+    arguments = [*map(_quoted, keying.keys)]
+    if keying.limit is not None:
+        arguments.append(f"limit={keying.limit}")
+    bare = annotation.removesuffix(" | None")
+    return f"Annotated[{bare}, _keyed({', '.join(arguments)})]{annotation.removeprefix(bare)}"
 
 
 def _call(indent: str, head: str, arguments: list[str], tail: str = "") -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from kubekin._codegen.records import Absent, Field, Place, Record, Type
+from kubekin._codegen.records import Absent, Field, Keying, Place, Record, Type
 from kubekin._codegen.sources import Source, custom_name
 from kubekin._codegen.words import class_name, singular
 from kubekin._errors import KubekinError
@@ -162,7 +162,9 @@ class Translation:
         absent = self._absent(name, node, type_, owner)
         if absent is Absent.NONE:
             type_ = type_.or_none()
-        return Field(name, type_, absent, micro_time=node.target == f"{META}MicroTime")
+        # Only a custom resource's model can be made into a CRD again.
+        keying = None if owner.from_go else _keying(node, type_.record)
+        return Field(name, type_, absent, node.target == f"{META}MicroTime", keying)
 
     def _absent(self, name: str, node: Node, type_: Type, owner: _Owner) -> Absent:
         required = _is_required(name, node, owner)
@@ -205,6 +207,16 @@ def _is_required(name: str, node: Node, owner: _Owner) -> bool:
     """Whether a sender must give it. In a Go type, a zero default only marks a non-pointer."""
     defaulted = bool(node.default) if owner.from_go else node.default is not None
     return name in owner.node.required and not defaulted and not node.nullable
+
+
+def _keying(node: Node, entry: Record | None) -> Keying | None:
+    """None too if a key may be left out: a CRD needs its default, which a model does not keep."""
+    if node.list_type != "map" or not node.map_keys or entry is None:
+        return None
+    required = {field.wire_name for field in entry.fields if field.absent is Absent.REQUIRED}
+    if entry is HANDWRITTEN["Condition"]:
+        required = {"type"}
+    return Keying(node.map_keys, node.max_items) if required.issuperset(node.map_keys) else None
 
 
 def _has_parts(node: Node, role: Role) -> bool:

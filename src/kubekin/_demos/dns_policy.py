@@ -1,31 +1,14 @@
 """A graph of policies, listeners and records, and four ways to orphan a record."""
 
 from collections.abc import Sequence
-from typing import Annotated
-
-from msgspec import Meta, field
 
 from kubekin._demos.stage import Stage
-from kubekin._model.kinds import Json, resource
-from kubekin._model.meta import Condition
-from kubekin.models import gateway_v1
+from kubekin._model.kinds import Json
+from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator, topology
 from kubekin.topology import Graph, Locator
 
 _GROUP = "gateway.networking.k8s.io"
-_BY_NAME = Meta(extra_json_schema={"x-kubernetes-list-map-keys": ["name"]})
-
-
-class _GatewayStatus(gateway_v1.GatewayStatus):
-    conditions: Annotated[list[Condition], Meta(max_length=8)] | None = None
-    listeners: Annotated[list[gateway_v1.ListenerStatus], _BY_NAME] | None = None
-
-
-@resource(f"{_GROUP}/v1")
-class Gateway(gateway_v1.Gateway):
-    """Its CRD keys and limits the lists in its status, as Gateway API's own does."""
-
-    status: _GatewayStatus = field(default_factory=_GatewayStatus)
 
 
 def play(stage: Stage) -> None:

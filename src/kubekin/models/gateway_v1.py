@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import msgspec
 
 from kubekin._model.kinds import Resource, resource
@@ -76,6 +78,11 @@ __all__ = [
 ]
 
 
+def _keyed(*keys: str, limit: int | None = None) -> msgspec.Meta:
+    limits = {} if limit is None else {"maxItems": limit}
+    return msgspec.Meta(extra_json_schema={"x-kubernetes-list-map-keys": list(keys), **limits})
+
+
 class ParentReference(Struct, omit_defaults=True):
     name: str
     group: str | None = None
@@ -97,9 +104,9 @@ class HTTPHeader(Struct, omit_defaults=True):
 
 
 class HTTPHeaderFilter(Struct, omit_defaults=True):
-    add: list[HTTPHeader] | None = None
+    add: Annotated[list[HTTPHeader], _keyed("name", limit=16)] | None = None
     remove: list[str] | None = None
-    set: list[HTTPHeader] | None = None
+    set: Annotated[list[HTTPHeader], _keyed("name", limit=16)] | None = None
 
 
 class BackendObjectReference(Struct, omit_defaults=True):
@@ -152,7 +159,7 @@ class GRPCMethodMatch(Struct, omit_defaults=True):
 
 
 class GRPCRouteMatch(Struct, omit_defaults=True):
-    headers: list[GRPCHeaderMatch] | None = None
+    headers: Annotated[list[GRPCHeaderMatch], _keyed("name", limit=16)] | None = None
     method: GRPCMethodMatch | None = None
 
 
@@ -170,7 +177,7 @@ class GRPCRouteSpec(Struct, omit_defaults=True):
 
 
 class RouteParentStatus(Struct, omit_defaults=True):
-    conditions: list[meta_v1.Condition]
+    conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)]
     controller_name: str
     parent_ref: ParentReference
 
@@ -277,7 +284,7 @@ class TLSPortConfig(Struct, omit_defaults=True):
 
 class FrontendTLSConfig(Struct, omit_defaults=True):
     default: TLSConfig
-    per_port: list[TLSPortConfig] | None = None
+    per_port: Annotated[list[TLSPortConfig], _keyed("port", limit=64)] | None = None
 
 
 class GatewayTLSConfig(Struct, omit_defaults=True):
@@ -290,7 +297,7 @@ class GatewaySpec(Struct, omit_defaults=True):
     allowed_listeners: AllowedListeners | None = None
     gateway_class_name: str = ""
     infrastructure: GatewayInfrastructure | None = None
-    listeners: list[Listener] = []
+    listeners: Annotated[list[Listener], _keyed("name", limit=64)] = []
     tls: GatewayTLSConfig | None = None
 
 
@@ -301,7 +308,7 @@ class GatewayStatusAddress(Struct, omit_defaults=True):
 
 class ListenerStatus(Struct, omit_defaults=True):
     attached_routes: int
-    conditions: list[meta_v1.Condition]
+    conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)]
     name: str
     supported_kinds: list[RouteGroupKind] | None = None
 
@@ -309,8 +316,8 @@ class ListenerStatus(Struct, omit_defaults=True):
 class GatewayStatus(Struct, omit_defaults=True):
     addresses: list[GatewayStatusAddress] | None = None
     attached_listener_sets: int | None = None
-    conditions: list[meta_v1.Condition] | None = None
-    listeners: list[ListenerStatus] | None = None
+    conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)] | None = None
+    listeners: Annotated[list[ListenerStatus], _keyed("name", limit=64)] | None = None
 
 
 @resource("gateway.networking.k8s.io/v1")
@@ -339,8 +346,8 @@ class SupportedFeature(Struct, omit_defaults=True):
 
 
 class GatewayClassStatus(Struct, omit_defaults=True):
-    conditions: list[meta_v1.Condition] | None = None
-    supported_features: list[SupportedFeature] | None = None
+    conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)] | None = None
+    supported_features: Annotated[list[SupportedFeature], _keyed("name", limit=64)] | None = None
 
 
 @resource("gateway.networking.k8s.io/v1", scope="Cluster")
@@ -418,10 +425,10 @@ class HTTPQueryParamMatch(Struct, omit_defaults=True):
 
 
 class HTTPRouteMatch(Struct, omit_defaults=True):
-    headers: list[HTTPHeaderMatch] | None = None
+    headers: Annotated[list[HTTPHeaderMatch], _keyed("name", limit=16)] | None = None
     method: str | None = None
     path: HTTPPathMatch | None = None
-    query_params: list[HTTPQueryParamMatch] | None = None
+    query_params: Annotated[list[HTTPQueryParamMatch], _keyed("name", limit=16)] | None = None
 
 
 class HTTPRouteTimeouts(Struct, omit_defaults=True):

@@ -20,9 +20,9 @@ from operators.dns_policy_support import (
 from upstream import crds_for
 
 from kubekin._demos import dns_policy as demo
-from kubekin._demos.dns_policy import Gateway
 from kubekin._demos.stage import Stage
 from kubekin.models.core_v1 import Namespace
+from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, Settings
 from kubekin.operators.dns_policy._endpoints import site_code
 from kubekin.testing import Cluster, ControlPlane
@@ -197,6 +197,14 @@ def test_load_balancing_names_this_cluster_and_takes_its_ttls_from_the_settings(
     assert weights == [[{"name": "weight", "value": "120"}]]
 
 
+def test_a_geo_that_spells_the_sites_own_name_is_written_once(shop):
+    cluster_id = shop.cluster.get(Namespace, "kube-system").metadata.uid
+    geo = site_code(cluster_id, "gw", shop.cluster.namespace)
+    shop.policy(section="api", loadBalancing=BALANCED | {"geo": geo})
+    shop.settle()
+    assert [w.verb for w in shop.cluster.writes() if w.resource == "dnsrecords"] == ["patch"]
+
+
 NAMED = [{"type": "Hostname", "value": "lb.example.net"}]
 
 
@@ -333,15 +341,33 @@ def test_a_strangers_record_keeps_its_name(shop):
     shop.cluster.wait(lambda: shop.owners() == {"gw-api": "p", "gw-web": "p"})
 
 
-def test_an_orphan_waits_while_a_stranger_holds_a_siblings_name(shop):
+def test_an_orphan_goes_though_a_stranger_holds_a_siblings_name(shop):
     shop.cluster.apply(manifest(RECORD, "gw-api", spec={"rootHost": "a.example.com"}))
     shop.policy()
     assert shop.owners() == {"gw-api": "", "gw-web": "p"}
     shop.gateway(API)
-    assert shop.owners() == {"gw-api": "", "gw-web": "p"}
-    shop.cluster.wait(lambda: "PruneWaiting" in [e["reason"] for e in shop.cluster.events("p")])
-    shop.cluster.delete(RECORD, "gw-api")
-    shop.cluster.wait(lambda: shop.owners() == {"gw-api": "p"})
+    assert shop.owners() == {"gw-api": ""}
+    assert "PruneWaiting" not in [each["reason"] for each in shop.cluster.events("p")]
+
+
+def test_an_orphan_goes_though_a_finalizer_holds_a_sibling(shop):
+    shop.policy()
+    shop.hold("gw-api")
+    shop.gateway(BOTH | {"api": "new.example.com"})
+    assert "deletionTimestamp" in shop.records()["gw-api"]["metadata"]
+    shop.gateway({"api": "new.example.com"})
+    assert shop.records().keys() == {"gw-api"}
+    shop.hold("gw-api", False)
+
+
+def test_records_last_as_long_as_a_finalizer_holds_their_policy(shop):
+    shop.policy()
+    shop.cluster.patch(POLICY, "p", {"metadata": {"finalizers": ["example.com/slow"]}})
+    before = shop.records()
+    shop.cluster.delete(POLICY, "p")
+    assert (shop.records(), shop.affected()) == (before, {})
+    shop.cluster.patch(POLICY, "p", {"metadata": {"finalizers": None}})
+    shop.cluster.wait(lambda: shop.records() == {})
 
 
 def test_a_name_that_two_listeners_spell_belongs_to_the_older_gateway(shop):

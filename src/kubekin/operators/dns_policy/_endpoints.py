@@ -60,8 +60,13 @@ def site_code(cluster_id: str, gateway: str, namespace: str) -> str:
 
 def switches_type(before: Iterable[Endpoint], after: Iterable[Endpoint]) -> bool:
     """Whether a name turns from a CNAME into addresses or back, which providers cannot edit."""
-    was = {(each.dns_name, each.record_type == "CNAME") for each in before}
-    return any((each.dns_name, each.record_type != "CNAME") in was for each in after)
+    was, now = _is_cname(before), _is_cname(after)
+    return any(was[name] != now[name] for name in was.keys() & now.keys())
+
+
+def _is_cname(endpoints: Iterable[Endpoint]) -> dict[str, bool]:
+    """One answer for each name, or a name that has both would be replaced for ever."""
+    return {each.dns_name: each.record_type == "CNAME" for each in endpoints}
 
 
 def _code(text: str) -> str:

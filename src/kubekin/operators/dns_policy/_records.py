@@ -53,7 +53,7 @@ def keep_record(
             endpoints=endpoints,
         ),
     )
-    child = ctx.own(record, recreate=True)
+    child = ctx.own(record, recreate=True, independent=True)
     if earlier and earlier.metadata.deletion_timestamp:
         return Outcome(name, child.live, "it is being replaced")
     return Outcome(name, child.live, child.error.message if child.error else None)

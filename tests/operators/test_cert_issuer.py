@@ -276,16 +276,21 @@ def test_a_hand_made_secret_is_untouched_and_the_others_are_served(world, cluste
         assert world.verified(world.a) == world.verified(world.b)
 
 
-def test_a_copy_that_is_no_longer_wanted_goes_once_no_other_is_stuck(world, cluster):
+def test_a_copy_that_is_no_longer_wanted_goes_though_another_is_stuck(world, cluster):
     cluster.create(Secret(metadata=ObjectMeta(name="web-tls", namespace=world.a)))
     with world.running() as running:
         world.add()
         world.expect("NameConflict", [world.b])
         world.edit(namespaces=[world.a])
         running.settle()
-        assert world.copy(world.b)
-        cluster.delete(Secret, "web-tls", namespace=world.a)
-        cluster.wait(lambda: world.copy(world.b) is None)
+        assert world.copy(world.b) is None
+        world.expect("NameConflict")
+
+
+def test_a_target_that_can_name_no_namespace_is_merely_missing(world):
+    with world.running():
+        world.add(namespaces=[world.a, "", "..", f"{world.b}/x", world.b.upper(), "n" * 300])
+        world.expect("NamespaceMissing", [world.a])
 
 
 @pytest.mark.parametrize("operator_runs", [True, False])
@@ -311,6 +316,8 @@ def test_deleting_the_issuer_deletes_all_its_secrets(world, cluster, relay, oper
         ("duration", "90d"),
         ("domainName", "*.example.com"),
         ("namespaceSelector", {"matchExpressions": [{"key": "a", "operator": "Near"}]}),
+        ("namespaceSelector", {"matchLabels": {"tls": "web, shop"}}),
+        ("namespaceSelector", {"matchExpressions": [{"key": "a=b", "operator": "DoesNotExist"}]}),
     ],
 )
 def test_an_invalid_spec_leaves_the_secrets_as_they_are(world, cluster, field, value):

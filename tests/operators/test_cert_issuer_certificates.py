@@ -44,6 +44,10 @@ def test_go_durations(text, seconds):
     assert terms(renew_before=text).renew_before == timedelta(seconds=seconds)
 
 
+def test_a_plus_sign_and_either_mu_are_go_durations_too():
+    assert terms(renew_before="+5\N{GREEK SMALL LETTER MU}s").renew_before.microseconds == 5
+
+
 @pytest.mark.parametrize(
     "text", ["", "90", "90d", "-1h", "1h ", "1h\n", "h", "P1D", "2562048h", "9" * 400 + "h"]
 )

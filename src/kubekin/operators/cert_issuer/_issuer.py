@@ -61,7 +61,9 @@ def issue(issuer: CertIssuer, ctx: Context) -> None:
             faults.append(missing(namespace))
             continue
         meta = ObjectMeta(name=f"{name}-tls", namespace=namespace)
-        copy = ctx.own(Secret(metadata=meta, type="kubernetes.io/tls", data=data), recreate=True)
+        secret = Secret(metadata=meta, type="kubernetes.io/tls", data=data)
+        # Independent, or one stuck copy would keep the key in namespaces that have lost it.
+        copy = ctx.own(secret, recreate=True, independent=True)
         if copy.synced:
             served.append(namespace)
         else:

@@ -47,6 +47,7 @@ def terms_of(issuer: CertIssuer) -> Terms:
 
 
 def _seconds(text: str, field: str) -> float:
+    text = text.removeprefix("+").replace("\N{GREEK SMALL LETTER MU}", "\N{MICRO SIGN}")
     if len(text) <= 64 and re.fullmatch(f"0|(?:{_PART.pattern})+", text):
         seconds = sum(float(count) * _SECONDS[unit] for count, unit in _PART.findall(text))
         if seconds <= _LONGEST_DURATION:

@@ -157,6 +157,7 @@ def expression(operator, *values):
         (expression("NotIn", "a"), {"tier": "a"}, False),
         (expression("DoesNotExist"), {}, True),
         (expression("Resembles", "a"), {"tier": "a"}, False),
+        (expression("NotIn", "a, b"), {"tier": "a"}, False),
     ],
 )
 def test_allowed_namespaces(build, allowed, labels, admitted):

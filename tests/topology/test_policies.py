@@ -258,7 +258,6 @@ def test_a_policy_does_not_take_effect_past_sixteen_ancestors():
     left_out = ["gw14", "gw15"]
     paths = graph.targetables.paths_to(at(HTTP, "r"))
     assert [path[0].name for path in paths if graph.effective(path, POLICY) is None] == left_out
-    assert [n for n in names if graph.crowded_out(at(GATEWAY, n), POLICY) == [P]] == left_out
 
 
 def test_ancestor_status_needs_a_controllers_name():

@@ -92,11 +92,6 @@ class Graph(Subgraph):
         key = self._store.layout.policy_kind(kind)
         return list(_status.affecting(self._store, Locator.of(node), key))
 
-    def crowded_out(self, gateway: NodeLike, kind: Model) -> list[Locator]:
-        """The policies that do not take effect for a Gateway, as their `ancestors` are full."""
-        key = self._store.layout.policy_kind(kind)
-        return list(_status.crowded_out(self._store, Locator.of(gateway), key))
-
     def ancestor_status(self, policy: NodeLike, *, in_effect: bool = True) -> list[AncestorStatus]:
         """Our entries for a policy's `status.ancestors`. Until `in_effect`, it is `Reconciling`."""
         found = Locator.of(policy)
@@ -130,9 +125,10 @@ class Graph(Subgraph):
                     message=message,
                     within=within,
                 )
-        if node.kind == GATEWAY and (policies := self.crowded_out(node, kind)):
+        key = self._store.layout.policy_kind(kind)
+        if node.kind == GATEWAY and (ignored := _status.crowded_out(self._store, node, key)):
             message = (
-                f"{policy.kind} {_status.listed(policies)} does not take effect here: "
+                f"{policy.kind} {_status.listed(ignored)} does not take effect here: "
                 f"its status.ancestors already has {MOST_ANCESTORS} entries"
             )
             claim = ctx.condition(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from kubekin._errors import KubekinError
-from kubekin._model.selectors import Selector, selector_of
+from kubekin._model.selectors import Selector, require_valid, selector_of
 from kubekin._model.struct import Struct
 from kubekin.models.gateway_v1 import AllowedRoutes, ParentReference
 from kubekin.topology._edges import Edge, Linker, Unresolved, has, malformed
@@ -175,7 +175,7 @@ def _listener(name: str, given: Any) -> _Listener:
         source = allowed.namespaces.from_ or source
         if allowed.namespaces.selector is not None:
             try:
-                selector = selector_of(allowed.namespaces.selector)
+                selector = require_valid(selector_of(allowed.namespaces.selector))
             except KubekinError:
                 selector = None
     return _Listener(name, spec.port, spec.protocol, spec.hostname, kinds, source, selector)

@@ -57,12 +57,19 @@ def test_addresses_are_merged_and_sorted(world):
     assert world.addresses("a") == [{"ip": "192.0.2.3"}, given[1], given[2], given[0]]
 
 
-@pytest.mark.parametrize("name", ["edge.example.net", "edge.example.net."])
-def test_an_external_name_is_the_only_address(world, name):
+@pytest.mark.parametrize(
+    ("name", "address"),
+    [
+        ("edge.example.net", {"hostname": "edge.example.net"}),
+        ("edge.example.net.", {"hostname": "edge.example.net"}),
+        ("192.0.2.8", {"ip": "192.0.2.8"}),
+    ],
+)
+def test_an_external_name_is_the_only_address(world, name, address):
     spec = {"type": "ExternalName", "externalName": name, "externalIPs": ["192.0.2.3"]}
     world.put(SERVICE, "istio-ingressgateway", world.edge, spec=spec)
     world.ingress("a", rule(path("/")))
-    assert world.addresses("a") == [{"hostname": "edge.example.net"}]
+    assert world.addresses("a") == [address]
 
 
 @pytest.mark.parametrize("addresses", [ADDRESS, []])

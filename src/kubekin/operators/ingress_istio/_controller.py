@@ -4,6 +4,8 @@ The subject is the host and not the Ingress, because Istio orders routes only wi
 VirtualService.
 """
 
+from ipaddress import ip_address
+
 from kubekin import Context, Operator, Reader, Resource, Watch, derived
 from kubekin.models.core_v1 import Secret
 from kubekin.models.meta_v1 import ObjectMeta
@@ -121,13 +123,21 @@ def _gateway_status(ctx: Reader) -> Status:
     if service is None:
         found = set()
     elif service.spec.type == "ExternalName":
-        # A Service may end its name with a dot, and an Ingress may not.
-        found = {Address(hostname=service.spec.external_name.removesuffix("."))}
+        found = {_address_of(service.spec.external_name)}
     else:
         found = {each for each in service.status.load_balancer.ingress if each.ip or each.hostname}
         found |= {Address(ip=ip) for ip in service.spec.external_ips}
     addresses = sorted(found, key=lambda each: (each.hostname or "", each.ip or ""))
     return Status(load_balancer=LoadBalancer(ingress=addresses))
+
+
+def _address_of(external_name: str) -> Address:
+    """A Service's external name may end with a dot or spell an IP. An Ingress's may not."""
+    name = external_name.removesuffix(".")
+    try:
+        return Address(ip=str(ip_address(name)))
+    except ValueError:
+        return Address(hostname=name)
 
 
 @derived

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, TypeVar
 
-from kubekin import Child, Context, Resource
+from kubekin import Child, Context, Operator, Resource, Watch
 from kubekin.models.apps_v1 import Deployment, DeploymentSpec
 from kubekin.models.core_v1 import (
     Container,
@@ -31,6 +31,8 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 CONTAINER = "router"
 PORTS = {"http": 80, "https": 443}
 
+operator = Operator("cluster-ingress", settings=Settings)
+
 
 class Verdict(NamedTuple):
     status: bool | None
@@ -38,6 +40,13 @@ class Verdict(NamedTuple):
     message: str = ""
 
 
+@operator.controller(
+    ClusterIngress,
+    name="router",
+    reads=[Watch(EndpointSlice, labels=SERVICE_LABEL)],
+    owns=[Deployment, Service],
+    status=[ClusterIngress],
+)
 def run_router(ingress: ClusterIngress, ctx: Context) -> None:
     name = router_name(ingress)
     deployment, service = None, None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubekin import Context
+from kubekin import Context, Watch
 from kubekin.models.apps_v1 import Deployment
 from kubekin.models.meta_v1 import Condition, ObjectMeta
 from kubekin.operators.cluster_ingress._models import (
@@ -15,8 +15,10 @@ from kubekin.operators.cluster_ingress._models import (
 )
 from kubekin.operators.cluster_ingress._router import (
     CONTAINER,
+    INGRESS_LABEL,
     Verdict,
     is_hidden,
+    operator,
     present,
     report,
     router_name,
@@ -37,6 +39,12 @@ class Router:
     rolled_out_image: str | None
 
 
+@operator.controller(
+    name="summary",
+    reads=[ClusterIngress, Watch(Deployment, labels=INGRESS_LABEL)],
+    owns=[OperatorStatus],
+    status=[OperatorStatus],
+)
 def summarise(ctx: Context) -> None:
     summary = ctx.own(OperatorStatus(metadata=ObjectMeta(name=NAME)), adopt=True).live
     if summary is None:

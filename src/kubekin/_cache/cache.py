@@ -96,6 +96,11 @@ class Cache:
         for source in self._sources(kind):
             source.vanish(key, uid)
 
+    def newest(self, kind: Kind, key: Key) -> int:
+        """The latest version that any of the kind's watches has shown; 0 if none has."""
+        entries = (source.entries.get(key) for source in self._sources(kind))
+        return max((entry.version for entry in entries if entry is not None), default=0)
+
     def _sources(self, kind: Kind) -> list[Source]:
         state = self.kinds.get(kind)  # it may have been dropped while a request was in flight
         return [] if state is None else state.sources

@@ -153,7 +153,7 @@ def _wait(subject: Subject, what: str) -> None:
     if subject.waits_for != what:
         level = logging.DEBUG if what.startswith("the watch") else logging.INFO
         log.log(level, "waiting for %s", what, extra=_where(subject))
-    subject.waits_for = what
+    subject.failure, subject.waits_for = None, what
 
 
 def _fail(subject: Subject, run: Evaluation, error: BaseException) -> None:

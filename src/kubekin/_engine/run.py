@@ -57,6 +57,8 @@ class Run:
 
     def close(self) -> None:
         dependent, self.dependent = self.require_open(), None
+        if self.doubt is not None:  # it may have stopped short of watches that it will want again
+            self.reads.update((r, None) for r in dependent.reads if isinstance(r, DynamicWatch))
         reads, self.reads = self.reads, {}
         self.controller.engine.reads.replace(dependent, reads)
 

@@ -45,6 +45,7 @@ class StatusTarget(Target[StatusClaim]):
     is_child = False
 
     __slots__ = (
+        "_chased",
         "_contested",
         "_entries",
         "_ever_claimed",
@@ -66,6 +67,7 @@ class StatusTarget(Target[StatusClaim]):
         self.accepted: dict[Path, tuple[Any, Any]] = {}  # what we sent, and what was stored
         self._holds = False  # something of ours is on the object
         self.surveyed = False  # found at start-up, and not looked at yet
+        self._chased = 0
         self._must_patch = False
         self._contested: tuple[Path, str | None] | None = None
         self._settled: str | None = None  # a version at which there was nothing to do
@@ -113,6 +115,8 @@ class StatusTarget(Target[StatusClaim]):
             return None
         entry = self.view.entries.get(self.key)
         subject = self.subject
+        if entry is None and self.awaited_by and self._is_behind(0):
+            return self.fetch(self.view, self.key, self.read_back)
         if entry is None or (subject is not None and subject.terminating and not self.claims):
             self._holds = self.stale = self.unsure = False
             self._in_sync()
@@ -163,6 +167,8 @@ class StatusTarget(Target[StatusClaim]):
             self._settled = None if open_ended else entry.resource_version
             self._in_sync()
             return None
+        if self._is_behind(entry.version):
+            return self.fetch(self.view, self.key, self.read_back)
         first = next(iter(edit.changed), None)
         self._contested = None if first is None else (first, edit.rival(first))
         # Values that we still own may differ only in the form that the server gave them.
@@ -175,6 +181,12 @@ class StatusTarget(Target[StatusClaim]):
         )
         plain = write.applies and len(self.claims) == 1 and not (stale or carried or self.refusals)
         return self._request(entry, write, manager, edit, stale, dry_run=dry_run, plain=plain)
+
+    def _is_behind(self, version: int) -> bool:
+        """Another watch of the kind is ahead, so a write would be refused. True once a version."""
+        newest = self.controller.engine.cache.newest(self.view.kind, self.key)
+        behind, self._chased = newest > max(version, self._chased), newest
+        return behind
 
     def _becomes_ours(self, edit: Edit, path: Path) -> bool:
         """Repeating someone else's entry does not make it ours, where a marker can tell."""

@@ -4,19 +4,15 @@ import dataclasses
 import inspect
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from kubekin._cache.entry import Keep
 from kubekin._effects.by_pod import aggregator_for
-from kubekin._effects.context import EffectContext
 from kubekin._effects.lifespan import Lifespan
-from kubekin._effects.loading import LoadContext
 from kubekin._engine.context import Context
 from kubekin._engine.declarations import (
     ControllerSpec,
-    Declared,
     EffectOptions,
     Index,
     LoadOptions,
@@ -29,79 +25,22 @@ from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, info_of
 from kubekin._model.replicas import status_model_for
 from kubekin._model.struct import Struct
+from kubekin._operator.handles import Effect, EffectFunction, Load, LoadFunction
+from kubekin._operator.specs import (
+    OPERATOR_NAME,
+    Kinds,
+    seconds_of,
+    spec_of,
+    subject_of,
+)
 
 if TYPE_CHECKING:
     from kubekin._model.selectors import Labels
 
 T = TypeVar("T")
-Kinds: TypeAlias = Sequence[Model | Watch[Any]]
 _Control: TypeAlias = Callable[[T, Context], None]
 _Decorator: TypeAlias = Callable[[T], T]
-_EffectFunction: TypeAlias = Callable[[T, EffectContext], Awaitable[None] | None]
-_LoadFunction: TypeAlias = Callable[[T, LoadContext], Awaitable[None] | None]
-_UnloadFunction: TypeAlias = Callable[[T, Lifespan], Awaitable[None] | None]
 _LifespanFunction: TypeAlias = Callable[[Lifespan], AsyncIterator[None]]
-
-_OPERATOR_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
-_CONTROLLER_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
-
-
-class Effect(Generic[T]):
-    """A function for the outside world. Make one with `@operator.effect`."""
-
-    def __init__(self, operator: "Operator", name: str, function: _EffectFunction[T]) -> None:
-        self._operator = operator
-        self._name = name
-        self._function = function
-        self.__doc__ = function.__doc__
-
-    def __call__(self, subject: T, ctx: EffectContext) -> Any:
-        return self._function(subject, ctx)
-
-    def cleanup(self, function: _EffectFunction[T]) -> _EffectFunction[T]:
-        """Run this when a subject is deleted. A finalizer holds the subject until it succeeds."""
-        spec = self._operator._specs[self._name]
-        assert spec.effect is not None and spec.subject is not None
-        if spec.effect.cleanup is not None:
-            raise KubekinError(f"the effect {self._name!r} already has a cleanup")
-        if spec.subject.fields:
-            raise KubekinError(
-                f"the effect {self._name!r} has a cleanup, so its Watch cannot select by fields: "
-                "an object that stopped matching would keep its finalizer for ever"
-            )
-        _check_signature(function, self._name, "subject, ctx")
-        options = dataclasses.replace(spec.effect, cleanup=function)
-        self._operator._specs[self._name] = dataclasses.replace(spec, effect=options)
-        return function
-
-    def wake(self, name: str, *, namespace: str = "") -> None:
-        """Run the effect again for one subject. Any thread may call it; no subject is no error."""
-        for wake in list(self._operator._wakers):
-            wake(self._name, (namespace, name))
-
-
-class Load(Generic[T]):
-    """A function that every replica runs. Make one with `@operator.load`."""
-
-    def __init__(self, operator: "Operator", name: str, function: _LoadFunction[T]) -> None:
-        self._operator = operator
-        self._name = name
-        self._function = function
-        self.__doc__ = function.__doc__
-
-    def __call__(self, subject: T, ctx: LoadContext) -> Any:
-        return self._function(subject, ctx)
-
-    def unload(self, function: _UnloadFunction[T]) -> _UnloadFunction[T]:
-        """Run `function(obj, app)` once when an object is gone or terminating. Nothing waits."""
-        spec = self._operator._specs[self._name]
-        assert spec.load is not None
-        if spec.load.unload is not None:
-            raise KubekinError(f"the load handler {self._name!r} already has an unload")
-        _check_signature(function, self._name, "subject, app")
-        options = dataclasses.replace(spec.load, unload=function)
-        self._operator._specs[self._name] = dataclasses.replace(spec, load=options)
-        return function
 
 
 class Operator:
@@ -112,7 +51,7 @@ class Operator:
     """
 
     def __init__(self, name: str, *, settings: type[Struct] | None = None) -> None:
-        if not isinstance(name, str) or not _OPERATOR_NAME.fullmatch(name):
+        if not isinstance(name, str) or not OPERATOR_NAME.fullmatch(name):
             raise KubekinError(
                 f"{name!r} cannot name an operator: use lower-case letters, digits and dashes"
             )
@@ -194,10 +133,10 @@ class Operator:
         With an `operation`, only the replicas that have that operation run it.
         """
         index = subject if isinstance(subject, Index) else None
-        source = None if subject is None else _subject(index._model if index else subject)
+        source = None if subject is None else subject_of(index._model if index else subject)
 
         def register(function: Callable[..., Any]) -> Callable[..., Any]:
-            spec = _spec(function, name, source, reads, owns, status, dynamic, operation)
+            spec = spec_of(function, name, source, reads, owns, status, dynamic, operation)
             if inspect.iscoroutinefunction(function):
                 raise KubekinError(
                     f"the controller {spec.name!r} must be a plain def: "
@@ -222,7 +161,7 @@ class Operator:
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
         daemon: bool = False,
-    ) -> Callable[[_EffectFunction[R]], Effect[R]]: ...
+    ) -> Callable[[EffectFunction[R]], Effect[R]]: ...
     @overload
     def effect(
         self,
@@ -237,7 +176,7 @@ class Operator:
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
         daemon: bool = False,
-    ) -> Callable[[_EffectFunction[Json]], Effect[Json]]: ...
+    ) -> Callable[[EffectFunction[Json]], Effect[Json]]: ...
     def effect(
         self,
         subject: Any,
@@ -251,25 +190,25 @@ class Operator:
         timeout: float | timedelta | None = None,
         concurrency: int = 16,
         daemon: bool = False,
-    ) -> Callable[[_EffectFunction[Any]], Effect[Any]]:
+    ) -> Callable[[EffectFunction[Any]], Effect[Any]]:
         """Register `function(obj, ctx)` for the outside world: `async def`, or `def` in a thread.
 
         It runs at least once for each change outside the subject's status, after each start, and
         again `every` so many seconds; one run at a time for a subject, `concurrency` in all.
         A `daemon` runs for as long as it likes, and is cancelled and started again on a change.
         """
-        source = _subject(subject)
+        source = subject_of(subject)
         options = EffectOptions(
-            every=_seconds(every, "every"),
-            timeout=_seconds(timeout, "timeout"),
+            every=seconds_of(every, "every"),
+            timeout=seconds_of(timeout, "timeout"),
             concurrency=concurrency,
             daemon=daemon,
         )
         if concurrency < 1:
             raise KubekinError(f"concurrency must be at least 1, not {concurrency}")
 
-        def register(function: _EffectFunction[Any]) -> Effect[Any]:
-            spec = _spec(function, name, source, reads, (), status, dynamic, operation)
+        def register(function: EffectFunction[Any]) -> Effect[Any]:
+            spec = spec_of(function, name, source, reads, (), status, dynamic, operation)
             if (daemon or timeout) and not inspect.iscoroutinefunction(function):
                 raise KubekinError(
                     f"the effect {spec.name!r} must be an async def to be a daemon or have a "
@@ -290,7 +229,7 @@ class Operator:
         reads: Kinds = (),
         dynamic: bool = False,
         timeout: float | timedelta | None = None,
-    ) -> Callable[[_LoadFunction[R]], Load[R]]: ...
+    ) -> Callable[[LoadFunction[R]], Load[R]]: ...
     @overload
     def load(
         self,
@@ -301,7 +240,7 @@ class Operator:
         reads: Kinds = (),
         dynamic: bool = False,
         timeout: float | timedelta | None = None,
-    ) -> Callable[[_LoadFunction[Json]], Load[Json]]: ...
+    ) -> Callable[[LoadFunction[Json]], Load[Json]]: ...
     def load(
         self,
         subject: Any,
@@ -311,13 +250,13 @@ class Operator:
         reads: Kinds = (),
         dynamic: bool = False,
         timeout: float | timedelta | None = None,
-    ) -> Callable[[_LoadFunction[Any]], Load[Any]]:
+    ) -> Callable[[LoadFunction[Any]], Load[Any]]:
         """Register an effect that runs on every replica with this `operation`, leader or not.
 
         Each replica reports in a `<Kind>PodStatus` of its own, and one that has the operation
         `status` gathers those into the subject's `status.byPod`.
         """
-        source = _subject(subject)
+        source = subject_of(subject)
         options = LoadOptions(status_model=status_model_for(source.kind))
         if any(
             spec.load and spec.load.status_model is options.status_model
@@ -327,13 +266,13 @@ class Operator:
         if operation is None or operation == STATUS:
             raise KubekinError(f"a load handler needs an operation of its own, not {operation!r}")
 
-        def register(function: _LoadFunction[Any]) -> Load[Any]:
-            spec = _spec(function, name, source, reads, (), (), dynamic, operation)
+        def register(function: LoadFunction[Any]) -> Load[Any]:
+            spec = spec_of(function, name, source, reads, (), (), dynamic, operation)
             if timeout and not inspect.iscoroutinefunction(function):
                 raise KubekinError(
                     f"the load handler {spec.name!r} must be async to have a timeout"
                 )
-            effect = EffectOptions(timeout=_seconds(timeout, "timeout"))
+            effect = EffectOptions(timeout=seconds_of(timeout, "timeout"))
             spec = dataclasses.replace(spec, effect=effect, load=options)
             self._add(spec)
             self._add(aggregator_for(spec))
@@ -395,7 +334,7 @@ class Operator:
             selector,
             operations=operations,
             leader_elect=leader_elect,
-            lease_duration=_seconds(lease_duration, "lease_duration"),
+            lease_duration=seconds_of(lease_duration, "lease_duration"),
             listen=listen,
             replica_id=replica_id,
             replica_namespace=replica_namespace,
@@ -421,82 +360,3 @@ def defined_models(operator: Operator) -> list[type[Resource]]:
             if not isinstance(item.model, Kind) and info_of(item.model).define:
                 found.setdefault(item.kind, item.model)
     return list(found.values())
-
-
-def _subject(subject: Any) -> Declared:
-    if inspect.isfunction(subject):
-        raise KubekinError("the decorator needs parentheses, as in @operator.controller(Site)")
-    return declared(subject)
-
-
-def _spec(
-    function: Callable[..., Any],
-    name: str | None,
-    subject: Declared | None,
-    reads: Kinds,
-    owns: Kinds,
-    status: Kinds,
-    dynamic: bool,
-    operation: str | None,
-) -> ControllerSpec:
-    name = getattr(function, "__name__", "").strip("_") if name is None else name
-    if not _CONTROLLER_NAME.fullmatch(name):
-        raise KubekinError(
-            f"{name!r} cannot name a controller: give name=... of letters, digits and dashes"
-        )
-    _check_signature(function, name, "ctx" if subject is None else "subject, ctx")
-    spec = ControllerSpec(
-        name=name,
-        function=function,
-        subject=subject,
-        reads=_declarations(reads, "reads"),
-        owns=_declarations(owns, "owns"),
-        status=_declarations(status, "status"),
-        dynamic=Keep.NOTHING if dynamic else None,
-        operation=_operation(operation),
-    )
-    for item in spec.owns:
-        if item.labels.requirements or item.fields:
-            raise KubekinError(
-                f"owns=[Watch({item.kind.kind})] takes no labels or fields: "
-                "only this controller's children are watched anyway"
-            )
-    return spec
-
-
-def _operation(name: str | None) -> str | None:
-    if name is not None and not (isinstance(name, str) and _OPERATOR_NAME.fullmatch(name)):
-        raise KubekinError(
-            f"{name!r} cannot name an operation: use lower-case letters, digits and dashes"
-        )
-    return name
-
-
-def _declarations(kinds: Kinds, role: str) -> tuple[Declared, ...]:
-    if not isinstance(kinds, list | tuple | set | frozenset):
-        raise KubekinError(f"{role} takes a list, as in {role}=[ConfigMap]")
-    items = tuple(declared(kind) for kind in kinds)
-    seen = set()
-    for item in items:
-        if role != "reads" and item.kind in seen:
-            raise KubekinError(f"{item.kind} is in {role}=[...] twice: name it once")
-        if role != "status" and item.entries:
-            raise KubekinError(f"Watch(entries=...) belongs in status=[...], not in {role}")
-        seen.add(item.kind)
-    return items
-
-
-def _check_signature(function: Callable[..., Any], name: str, parameters: str) -> None:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise KubekinError(f"the function of {name!r} must not yield: its body would never run")
-    try:
-        inspect.signature(function).bind(*parameters.split(", "))
-    except TypeError:
-        raise KubekinError(f"the function of {name!r} must take ({parameters})") from None
-
-
-def _seconds(value: float | timedelta | None, option: str) -> float | None:
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    if seconds is not None and not seconds > 0:
-        raise KubekinError(f"{option} must be more than 0 seconds, not {value!r}")
-    return seconds

@@ -296,7 +296,7 @@ class Operator:
             raise KubekinError(
                 f'needs takes verbs one by one: needs({item.kind.kind}, "get", "list")'
             )
-        self._needs.append(Need(item, verbs, subresource, _operation(operation)))
+        self._needs.append(Need(item, verbs, subresource, operation_named(operation)))
 
     def lifespan(self, function: _LifespanFunction) -> _LifespanFunction:
         """Register an async generator: it runs up to its `yield` at start-up, and on at the end."""

@@ -54,7 +54,7 @@ def spec_of(
         owns=_declarations(owns, "owns"),
         status=_declarations(status, "status"),
         dynamic=Keep.NOTHING if dynamic else None,
-        operation=_operation(operation),
+        operation=operation_named(operation),
     )
     for item in spec.owns:
         if item.labels.requirements or item.fields:
@@ -65,7 +65,7 @@ def spec_of(
     return spec
 
 
-def _operation(name: str | None) -> str | None:
+def operation_named(name: str | None) -> str | None:
     if name is not None and not (isinstance(name, str) and OPERATOR_NAME.fullmatch(name)):
         raise KubekinError(
             f"{name!r} cannot name an operation: use lower-case letters, digits and dashes"

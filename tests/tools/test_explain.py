@@ -122,6 +122,13 @@ def test_reads_are_followed_through_derived_functions_and_indexes():
         assert (tie.how, str(tie.subject)) == ("read by", "key w")
 
 
+def test_a_subject_that_failed_and_now_waits_is_said_to_wait():
+    sim = simulate(operator, order("a", fails=True), strict=False)
+    sim.apply(order("a", requires="web"))
+    [story] = explain(sim._engine, history.History(sim._engine), "order/a", None).stories
+    assert (story.account.failure, story.account.waits_for) == (None, "Service web")
+
+
 def test_history_is_bounded(monkeypatch):
     monkeypatch.setattr(history, "MOST_SUBJECTS", 2)
     sim = simulate(operator)

@@ -94,6 +94,7 @@ def test_dev_applies_explains_reloads_and_outlasts_mistakes(kubekin, project, tm
             print(log.read_text())
     assert process.returncode == 0
     assert not kubeconfig.exists()
+    assert len(re.findall(r"created? Deployment", log.read_text())) == 1
     assert "no operator answers" in kubekin("explain", "website/shop", "--from", url).err
 
 

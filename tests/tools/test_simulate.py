@@ -174,6 +174,38 @@ def test_output_that_never_settles_fails(function, named):
         simulate(controlling(function, owns=[ConfigMap], status=[Order]), order("a"))
 
 
+def test_two_controllers_that_undo_each_other_fail():
+    def noting(note):
+        def write(order, ctx):
+            ctx.status(order, {"note": note})
+
+        return write
+
+    made = controlling(noting("one"), status=[Order])
+    made.controller(Order, name="other", status=[Order])(noting("two"))
+    with pytest.raises(AssertionError, match=r"never settles.*keeps changing status\.note"):
+        simulate(made, order("a"))
+
+
+@pytest.mark.parametrize(("stages", "subjects"), [(10, 1), (99, 1), (40, 40)])
+def test_a_state_machine_runs_to_its_end_while_the_clock_stands(stages, subjects):
+    def step(order, ctx):
+        done = int(order.status.note) if order.status else 0
+        ctx.status(order, {"note": str(min(done + 1, stages))})
+
+    made = controlling(step, status=[Order])
+
+    @made.controller(reads=[Order], owns=[ConfigMap])
+    def total(ctx):
+        done = sum(int(each.status.note) for each in ctx.list(Order) if each.status)
+        ctx.own(config_map("total", "default", done=str(done)))
+
+    start = datetime(2030, 1, 1, tzinfo=UTC)
+    sim = simulate(made, [order(f"o{n}") for n in range(subjects)], now=start)
+    assert sim.get(ConfigMap, "total").data == {"done": str(stages * subjects)}
+    assert sim.now == start
+
+
 def test_a_child_that_the_test_keeps_editing_is_damped_as_on_a_cluster():
     sim = simulate(operator, order("a", config_map("x")))
     for _ in range(8):

@@ -38,30 +38,31 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("target", metavar="TARGET")
     arguments = parser.parse_known_args(argv)[0]
     source = _folder_of(arguments.target)
-    objects = read_objects(arguments.filename)
+    given = {path: read_objects([path]) for path in arguments.filename}
     address = _address(arguments.debug_listen)
     for name in ("SIGTERM", "SIGHUP"):
         if signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        with contextlib.closing(_Session(argv, address, arguments.filename, objects)) as session:
+        with contextlib.closing(_Session(argv, address, given)) as session:
             session.run(source)
     return 0
 
 
 class _Session:
-    def __init__(
-        self, argv: list[str], address: Address, paths: list[str], objects: list[Json]
-    ) -> None:
+    def __init__(self, argv: list[str], address: Address, given: dict[str, list[Json]]) -> None:
         self._argv = argv
         self._address = address
-        self._paths = paths
-        self._objects = objects
+        self._given = given  # by path
         self._terminal = Terminal()
         self._stack = contextlib.ExitStack()
         self._running: Worker | None = None
         # Started ahead, so that a reload does not wait for Python and kubekin to load.
         self._spare = Worker()
+
+    @property
+    def _objects(self) -> list[Json]:
+        return [each for objects in self._given.values() for each in objects]
 
     def close(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C must not cut this short
@@ -71,7 +72,7 @@ class _Session:
                 self._running.stop()
 
     def run(self, source: Path) -> None:
-        manifests = [Path(path).resolve() for path in self._paths if path != "-"]
+        manifests = [Path(path).resolve() for path in self._given if path != "-"]
         saves = _saves(source, manifests)
         next(saves)  # from here on, no save is missed
         began = time.monotonic()
@@ -136,7 +137,7 @@ class _Session:
 
     def _reread(self) -> None:
         try:
-            self._objects = read_objects(path for path in self._paths if path != "-")
+            self._given |= {path: read_objects([path]) for path in self._given if path != "-"}
             self._seeder.install_given(self._objects)
         except KubekinError as error:
             self._say((str(error), "red"))

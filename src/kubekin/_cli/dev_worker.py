@@ -38,7 +38,7 @@ from kubekin._runtime.process import run_loop, until_signalled
 
 _GRACE = 1.0  # seconds for a version to stop before the next takes over
 # Writes have lines of their own, and the parent tells of starts and stops.
-_TOLD_OTHERWISE = ("writer", "instance", "listener")
+_TOLD_OTHERWISE = ("journal", "writer", "instance", "listener")
 
 
 class Loaded(msgspec.Struct):

@@ -4,23 +4,26 @@ import argparse
 import contextlib
 import logging
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from kubekin._cache.entry import SECRET
 from kubekin._cli import flags
 from kubekin._engine.engine import Engine
+from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.output import Address
 from kubekin._errors import KubekinError
 from kubekin._inspection.catalogue import Catalogue
 from kubekin._inspection.memory import Memory
-from kubekin._inspection.objects import CRD, NAMESPACE, read_objects
+from kubekin._inspection.objects import CRD, NAMESPACE, kind_in, read_objects
 from kubekin._inspection.plan import Plan, Planner
 from kubekin._inspection.rehearsal import End, Rehearsal, StillClock
 from kubekin._inspection.terminal import Terminal, some
+from kubekin._model.kinds import Json
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator
-from kubekin._runtime.instance import Options
-from kubekin._runtime.logs import configure_logs
+from kubekin._runtime.logs import configure_logs, printable
+from kubekin._runtime.options import Options, Replica
 
 _MOST_TRACEBACKS = 3
 
@@ -40,19 +43,32 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_cluster_flags(parser)
     flags.add_limit_flags(parser)
+    parser.add_argument(
+        "--replica-namespace",
+        metavar="NAME",
+        help="where the operator's replicas report (default: POD_NAMESPACE, else the context's)",
+    )
 
 
 def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct | None) -> Outcome:
     options = Options.of(
-        arguments.kubeconfig, arguments.context, arguments.namespace, arguments.selector
+        arguments.kubeconfig,
+        arguments.context,
+        arguments.namespace,
+        arguments.selector,
+        replica_namespace=arguments.replica_namespace,
     )
     configure_logs("warning", as_json=False)
     # The result tells each problem once, and leaves out those that passed.
     logging.root.handlers[0].addFilter(lambda line: line.name != "kubekin" or bool(line.exc_info))
     clock = StillClock()
 
-    def run(end: End, unchecked: Collection[Address] | None) -> Outcome:
-        planner = Planner(Rehearsal(operator, end, clock, settings=settings, limits=options.limits))
+    def run(
+        end: End, unchecked: Collection[Address] | None, namespace: str, secrets: Iterable[Json]
+    ) -> Outcome:
+        limits, home = options.limits, Replica.of(options, namespace).namespace
+        rehearsal = Rehearsal(operator, end, clock, settings=settings, limits=limits, home=home)
+        planner = Planner(rehearsal, secrets)
         with contextlib.redirect_stdout(sys.stderr):  # an author's print() is not output
             planner.run()
         errors = Terminal(stderr=True)
@@ -65,17 +81,40 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
         from kubekin._client.config import load_config
         from kubekin._inspection.dry_run import connect
 
-        with connect(load_config(options.kubeconfig, options.context)) as cluster:
-            return run(cluster, cluster.unchecked)
+        config = load_config(options.kubeconfig, options.context)
+        with connect(config) as cluster:
+            return run(cluster, cluster.unchecked, config.namespace, ())
     if options.kubeconfig or options.context:
         raise KubekinError("-f uses no cluster: leave out either it, or --kubeconfig and --context")
     objects = read_objects(arguments.filename)
     if not objects:
         raise KubekinError(f"there is no object in {', '.join(arguments.filename)}: check -f")
     memory = Memory(Catalogue(operator._specs.values()), clock)
-    memory.load(objects)
-    outcome = run(memory, None)
+    try:
+        memory.load(objects)
+    except KubekinError as error:
+        raise KubekinError(printable(str(error))) from None
+    outcome = run(memory, None, "default", memory.objects.get(SECRET, {}).values())
     unread = memory.objects.keys() - outcome.engine.cache.kinds.keys() - {CRD, NAMESPACE}
     if unread:
         outcome.plan.notes.append(f"no controller reads {some(sorted(map(str, unread)))}")
+    stripped = [each for each in objects if _lacks_its_record(each, outcome.engine)]
+    if stripped:
+        names = some([f"{each['kind']} {each['metadata']['name']}" for each in stripped])
+        outcome.plan.problems.append(
+            f"cannot tell what the operator wrote in {names}, and so what it would take back: "
+            "save them with 'kubectl get --show-managed-fields'"
+        )
     return outcome
+
+
+def _lacks_its_record(document: Json, engine: Engine) -> bool:
+    """It comes from a cluster, where the operator may have written it."""
+    kind, metadata = kind_in(document), document["metadata"]
+    if metadata.get("managedFields") or not metadata.get("resourceVersion"):
+        return False
+    label = (metadata.get("labels") or {}).get(CONTROLLER_LABEL)
+    return any(
+        label == controller.label or (kind in controller.status and document.get("status"))
+        for controller in engine.controllers
+    )

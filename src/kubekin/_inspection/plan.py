@@ -1,7 +1,8 @@
 """What an operator would change: each object before its first write and after its last."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -12,16 +13,17 @@ from kubekin._engine.failures import describe
 from kubekin._engine.fieldset import managers_of, position
 from kubekin._engine.output import Address
 from kubekin._engine.redaction import redact, redactor
-from kubekin._engine.reports import Ref
+from kubekin._engine.reports import Notice, Ref
 from kubekin._engine.run import Blocked
 from kubekin._engine.subject import Subject
-from kubekin._engine.target import Request
+from kubekin._engine.target import Request, Target
 from kubekin._errors import KindNotServedError
 from kubekin._inspection.differences import Field, differences
 from kubekin._inspection.readings import secrets_of, subjects_behind, targets_of
 from kubekin._inspection.rehearsal import NeverSettlesError, Rehearsal
 from kubekin._model.kinds import Json, Kind
 from kubekin._model.struct import Struct
+from kubekin._model.wire import canonical
 
 Action = Literal["create", "update", "replace", "delete", "status"]
 
@@ -46,6 +48,7 @@ class Plan(Struct):
     changes: list[Change]
     problems: list[str]
     notes: list[str]
+    effects: list[str]  # not run, so what they would do is unknown
     subjects: int
 
 
@@ -62,7 +65,9 @@ class _Writes:
 
 
 class Planner:
-    def __init__(self, rehearsal: Rehearsal) -> None:
+    def __init__(self, rehearsal: Rehearsal, secrets: Iterable[Json] = ()) -> None:
+        """`secrets` are masked along with those that the operator watches."""
+        self._secrets = list(secrets)
         self.engine = rehearsal.engine
         self.tracebacks: dict[Subject, str] = {}
         self._rehearsal = rehearsal
@@ -79,10 +84,11 @@ class Planner:
 
     def plan(self, unchecked: Collection[Address] | None) -> Plan:
         """`unchecked` is what the server never saw, or None if there was no server."""
+        mask = cache(redactor(self._known_secrets()))
         changes = [
             change
             for (address, is_status), writes in self._writes.items()
-            if (change := self._change(address, is_status, writes, unchecked))
+            if (change := self._change(address, is_status, writes, unchecked, mask))
         ]
         changes.sort(key=lambda c: (c.action == "status", c.kind, c.namespace, c.name))
         controllers = self.engine.controllers
@@ -90,6 +96,7 @@ class Planner:
             changes=changes,
             problems=self.problems(),
             notes=list(self._notes()),
+            effects=self._rehearsal.effects,
             subjects=sum(len(controller.subjects) for controller in controllers),
         )
 
@@ -109,11 +116,26 @@ class Planner:
                     found.append(f"{controller.name} for {subject} waits for {what}")
             if self.engine.stats.total("problems", controller.name, "Internal"):
                 found.append(f"kubekin itself failed on an object of {controller.name}")
+        found += [bad.message for bad in self.engine.misfit_notices() if self._hides_a_key(bad)]
         for target in targets_of(self.engine):
-            found += [p.message for p in (target.problem, *target.refusals.values()) if p]
+            stated = [p.message for p in (target.problem, *target.refusals.values()) if p]
+            found += stated or ([] if self._unsettled else _obstacles(target))
         return list(dict.fromkeys(found + self._unsettled))
 
+    def _hides_a_key(self, bad: Notice) -> bool:
+        """The subject that it belongs to may not exist, so none can say that it waits."""
+        indexes = (controller.subject_index for controller in self.engine.controllers)
+        key = bad.about.namespace, bad.about.name
+        return any(
+            index.view.kind == bad.about.kind and key in index.blind for index in indexes if index
+        )
+
     def _notes(self) -> Iterator[str]:
+        yield from (
+            bad.message for bad in self.engine.misfit_notices() if not self._hides_a_key(bad)
+        )
+        if (home := self._rehearsal.home) is not None:
+            yield f"replicas' reports are read in the namespace {home!r}; see --replica-namespace"
         for kind in self.engine.health.watches:
             if self._is_merely_absent(kind):
                 yield f"{kind} is not served; it is optional, and reads as empty"
@@ -161,6 +183,7 @@ class Planner:
         is_status: bool,
         writes: _Writes,
         unchecked: Collection[Address] | None,
+        mask: Callable[[str], str],
     ) -> Change | None:
         kind, key = address
         before, after = writes.before, writes.after
@@ -180,8 +203,9 @@ class Planner:
             action, sides = "replace", [_declared_in(before, writes), _content(writes.declared)]
         else:
             action, sides = "update", [_content(before), _content(after)]
-        secrets = [secret for subject in writes.subjects for secret in secrets_of(subject)]
-        secrets += self._earlier_secrets(writes)
+        same = not writes.deleted and sides[0] == sides[1]
+        if same and before and after and _record(before, is_status) == _record(after, is_status):
+            return None  # the server reshapes what we send into what it already has
         return Change(
             action=action,
             api_version=kind.api_version,
@@ -190,17 +214,32 @@ class Planner:
             name=key[1],
             controllers=list(writes.controllers),
             subjects=[*map(str, writes.subjects)] or writes.owners,
-            fields=differences(sides[0], sides[1], redactor(secrets), is_secret=kind == SECRET),
+            fields=differences(sides[0], sides[1], mask, is_secret=kind == SECRET),
             checked=unchecked is not None and address not in unchecked and action != "delete",
         )
 
-    def _earlier_secrets(self, writes: _Writes) -> Iterator[Json]:
-        """The values that the same subjects' Secrets had before this plan."""
-        for subject in writes.subjects:
-            for target in subject.targets:
-                earlier = self._writes.get(((SECRET, target.key), False))
-                if target.view.kind == SECRET and earlier and earlier.before:
-                    yield earlier.before
+    def _known_secrets(self) -> Iterable[Any]:
+        """Whoever read them: a copy may be an earlier version's, or another controller's."""
+        secrets: list[Any] = list(self._secrets)
+        if (state := self.engine.cache.kinds.get(SECRET)) is not None:
+            secrets += [each for view in state.views.values() for each in view.objects.values()]
+        for ((kind, _), _), writes in self._writes.items():
+            if kind == SECRET:
+                secrets += filter(None, (writes.before, writes.declared))
+        for controller in self.engine.controllers:
+            for subject in controller.subjects.values():
+                secrets += subject.secrets
+        return {id(secret): secret for secret in secrets}.values()
+
+
+def _obstacles(target: Target[Any]) -> list[str]:
+    """Why a write that is to come could not be planned, though nothing refused it."""
+    entry = target.view.entries.get(target.key)
+    if target.is_child and target.claims and entry and entry.meta.deletion_timestamp:
+        return [f"{target.ref} is being deleted, and cannot be written until it is gone"]
+    if target.controller.engine.ledger.timers.deadline(target) is not None:
+        return [f"what becomes of {target.ref} is not decided yet"]
+    return []
 
 
 def title_of(change: Change) -> str:
@@ -228,6 +267,14 @@ def _owned(value: Any, fields: Json) -> Any:
         places = sorted((at, s) for s in steps if (at := position(value, s)) is not None)
         return [_owned(value[at], fields[step]) for at, step in places]
     return value
+
+
+def _record(document: Json, is_status: bool) -> tuple[str | None, list[bytes]]:
+    """What was declared, and by whom."""
+    metadata = document["metadata"]
+    digest = None if is_status else metadata.get("annotations", {}).get(marks.DIGEST)
+    owners = (_without(each, ["time"]) for each in metadata.get("managedFields", ()))
+    return digest, sorted(map(canonical, owners))
 
 
 def _content(document: Json) -> Json:

@@ -31,6 +31,9 @@ def show_plan(plan: Plan, terminal: Terminal, *, offline: bool) -> None:
         known = f" So far: {totals}." if totals else ""
         headline = f"The plan is incomplete: {counted(len(plan.problems), 'problem')}."
         terminal.say((headline, "bold red"), known)
+    elif plan.effects and not totals:
+        said = "The controllers would write nothing"
+        terminal.say((said, "bold"), f", for {subjects}. What the effects would do is unknown.")
     else:
         terminal.say((f"Plan: {totals}" if totals else "No changes", "bold"), f", for {subjects}.")
 

@@ -20,8 +20,9 @@ from kubekin._model.struct import Struct
 from kubekin._operator import Operator
 from kubekin._runtime.settings import settings_for
 
-# Damping stops a chain of writes at a depth, which a chain that branches would never reach.
-_MOST_DEEP_WRITES = 1000
+_MOST_ROUNDS = 100  # of writes that each follow from the last
+# A chain that branches would take for ever to get that deep.
+_SPARE_DEEP_WRITES = 1000
 
 
 class NeverSettlesError(KubekinError):
@@ -63,12 +64,14 @@ class Rehearsal:
         *,
         settings: Struct | None = None,
         limits: Limits | None = None,
+        home: str = "default",
     ) -> None:
         specs = operator._specs.values()
+        self.home = home if any(item.at_home for spec in specs for item in spec.reads) else None
         self.effects = [spec.name for spec in specs if spec.effect is not None]
         self.engine = Engine(
             operator.name,
-            [spec for spec in specs if spec.effect is None],
+            [spec.at(home) for spec in specs if spec.effect is None],
             settings=settings_for(operator, settings),
             limits=limits,
             clock=clock,
@@ -82,13 +85,15 @@ class Rehearsal:
         self.answered: Callable[[Request, bytes | None], None] = lambda request, answer: None
         self._end = end
         self._writes: Counter[Target[Any]] = Counter()
-        self._deep_writes = 0
+        self._deep_writes_left = 0
+        self._hurried: dict[Target[Any], int] = {}  # the edition of its claims, when it last was
 
     def settle(self) -> None:
         """Work until only time or an outside change could bring more."""
         engine = self.engine
         self._writes.clear()
-        self._deep_writes = 0
+        self._hurried.clear()
+        self._deep_writes_left = _SPARE_DEEP_WRITES
         self._watch()
         engine.activate()
         progress = None
@@ -100,10 +105,26 @@ class Rehearsal:
                     target.retry_at = target.read_at = 0.0
                     engine.ledger.schedule(target, fresh=False)
             self._drain()
-        for target in targets_of(engine):
-            looping = max(self._writes[target], target.depth) >= FREE_STRIKES
-            if looping and target.damper.fighting and target.delayed and not target.problem:
+            for target in targets_of(engine):
+                self._hurry(target)
+
+    def _hurry(self, target: Target[Any]) -> None:
+        """Skip the pauses that a cluster puts between writes that follow from our own.
+
+        One target is followed to its end before the next, so that a loop is found early.
+        """
+        while (
+            max(self._writes[target], target.depth) >= FREE_STRIKES
+            and target.damper.fighting
+            and self.engine.ledger.timers.deadline(target) is not None
+            and not target.problem
+        ):
+            if target.depth > _MOST_ROUNDS or self._hurried.get(target) == target.edition:
                 raise self._never_settles(target)
+            self._hurried[target] = target.edition
+            target.damper.strikes = 0
+            self.engine.ledger.schedule(target, fresh=False)
+            self._drain()
 
     def _drain(self) -> None:
         while True:
@@ -142,8 +163,10 @@ class Rehearsal:
         self.engine.ledger.finish(request, answer)
         if request.writes:
             self._writes[request.target] += 1
-            self._deep_writes += request.depth > LONGEST_CHAIN // 2
-            if self._deep_writes > _MOST_DEEP_WRITES:
+            if request.depth == 0:
+                self._deep_writes_left += _MOST_ROUNDS
+            self._deep_writes_left -= request.depth > LONGEST_CHAIN // 2
+            if self._deep_writes_left < 0:
                 raise self._never_settles(request.target)
 
     def _never_settles(self, target: Target[Any]) -> NeverSettlesError:

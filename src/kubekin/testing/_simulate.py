@@ -55,9 +55,9 @@ def simulate(
     An object is a model, a dict, or the path of a file or folder of manifests. Objects are stored
     literally: nothing is defaulted, validated or garbage-collected, and effects do not run.
 
-    Output that never settles, and a function that changes what it read, raise `AssertionError`.
-    A function's own exception is raised too, and an object that does not fit its model is an
-    error; with `strict=False` both become Events, as on a cluster.
+    Output that has not settled after 100 rounds, and a function that changes what it read, raise
+    `AssertionError`. A function's own exception is raised too, and an object that does not fit its
+    model is an error; with `strict=False` both become Events, as on a cluster.
     """
     __tracebackhide__ = True
     simulation = Simulation(operator, settings, now, strict)

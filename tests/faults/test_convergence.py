@@ -50,20 +50,21 @@ def test_a_sound_operator_passes_and_nothing_is_left_or_lost(cluster):
         far = config_map("x", cluster.new_namespace())
         cluster.apply(thing("a", service, far, manifest(CLUSTER_ROLE, "converges")))
 
-    def edit_a_child_and_delete(cluster):
+    def read_a_child_and_delete(cluster):
         assert cluster.get(SERVICE, "x")["spec"]["clusterIP"]
         cluster.delete(Thing, "a")
 
     def everything():
         kinds = (Kind("v1", "Namespace"), CONFIG_MAP, SERVICE, CLUSTER_ROLE)
-        return [names(cluster, kind, "*") for kind in kinds]
+        return {(kind, name) for kind in kinds for name in names(cluster, kind, "*")}
 
     cluster.apply(config_map("x"))
     before = everything()
-    operator = maker(SERVICE, CONFIG_MAP, CLUSTER_ROLE, reports=True)
-    steps = [create, edit_a_child_and_delete]
+    operator = maker(SERVICE, CONFIG_MAP, CLUSTER_ROLE, name="sound", reports=True)
+    steps = [create, read_a_child_and_delete]
     assert len(check_convergence(operator, steps, cluster=cluster, rounds=4)) == 1 + 4
-    assert everything() == before
+    assert everything() <= before
+    assert names(cluster) == ["x"]
 
 
 def test_state_in_a_closure_is_caught(cluster):

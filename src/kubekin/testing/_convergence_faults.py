@@ -77,7 +77,7 @@ def _answers_lost(life: Life) -> AbstractContextManager[object]:
     is_first = _first_for_each(lambda request: request.path)
     return life.relay.lose_response(
         where=lambda request: (
-            request.is_write and request.resource != "events" and is_first(request)
+            request in life.writes and request.resource != "events" and is_first(request)
         )
     )
 

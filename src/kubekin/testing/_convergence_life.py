@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from kubekin._cache.source import Source
+from kubekin._cache.view import Gap
 from kubekin._controlplane.traffic import Request
 from kubekin._controlplane.waiting import wait
+from kubekin._engine import marks
 from kubekin._engine.timers import Clock
 from kubekin._runtime.background import Running
 from kubekin.testing._relay import Relay
@@ -68,16 +70,22 @@ class Life:
         self.relay.cut(refuse=True, verb=None, where=self._refuses)
         self.relay.lose_response(where=lambda request: request is self._last_write)
 
-    @property
-    def has_effects(self) -> bool:
-        return self._running is not None and bool(self._running._instance.runners)
+    def may_repeat(self, write: Request) -> bool:
+        """Effects and lifespans run after each start, and so do their writes and Events."""
+        assert self._running is not None
+        instance = self._running._instance
+        if write.resource == "events":
+            return bool(instance.runners)
+        names = (*instance.runners, "lifespan")
+        managers = [marks.manager(instance.operator.name, name) for name in names]
+        return write.query.get("fieldManager") in managers
 
     def start(self) -> None:
         if self._running is not None or self.dead:
             return
         running = self._running = self._launch(self.relay.kubeconfig)
         running._instance.engine.clock = self._clock
-        running._is_current = partial(self._is_current, running)  # type: ignore[method-assign]
+        running._lagging = partial(self._lagging, running)  # type: ignore[method-assign]
         try:
             running.__enter__()
         except Exception:
@@ -147,7 +155,14 @@ class Life:
             with contextlib.suppress(RuntimeError):  # the loop has closed
                 self._running._loop.call_soon_threadsafe(function, self._running)
 
+    def _is_election(self, request: Request) -> bool:
+        """These are left out of everything. A release stands in for waiting out the Lease."""
+        names = self._running._instance.leadership.groups if self._running else ()
+        return request.resource == "leases" and request.name in names
+
     def _refuses(self, request: Request) -> bool:
+        if self._is_election(request):
+            return False
         if self.dead:
             return True
         if request.is_write:
@@ -157,6 +172,13 @@ class Life:
                 self.kill()
         return False
 
-    async def _is_current(self, running: Running, source: Source) -> bool:
-        stream = Stream(source.resource.plural, source.namespace, str(source.labels), source.fields)
-        return stream in self.stalled or await Running._is_current(running, source)
+    async def _lagging(self, running: Running) -> Source | None:
+        """A stalled watch is not waited for, and one that is recovering is."""
+        kinds = running._instance.engine.cache.kinds.values()
+        for each in [source for state in kinds for source in state.sources]:
+            stream = Stream(each.resource.plural, each.namespace, str(each.labels), each.fields)
+            if stream in self.stalled or Gap(each.problem).refused:
+                continue
+            if each.problem is not None or not await running._is_current(each):
+                return each
+        return None

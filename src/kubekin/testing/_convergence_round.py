@@ -173,9 +173,7 @@ class Round:
         self._restart()
         rested = self._rest()
         self._rested_at = len(self._user.writes), len(self._writes)
-        # An effect runs after each start, and may repeat a write that changes nothing.
-        noisy = rested != objects if self._life.has_effects else _landed(self._life.writes)
-        if noisy:
+        if rested != objects or not all(map(self._life.may_repeat, _landed(self._life.writes))):
             raise DivergenceError("the operator writes after a restart", self._account(0, objects))
 
     def _account(self, since: int, objects: State) -> str:

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -19,9 +20,23 @@ _BY_CHANCE = re.compile(
     r"|\d+\.\d+\.\d+\.\d+"
 )
 _HISTORY = ("resourceVersion", "generation", "managedFields")
+_HIDDEN = (".data", ".metadata.annotations")  # kubectl keeps a copy of the data in the latter
 _MOST_LINES = 20
 _LONGEST_VALUE = 200
 _ABSENT: Any = object()
+
+
+@dataclass(frozen=True, eq=False)
+class _Observed:
+    """A child's generation counts the writes that it took, and a status may cite another's."""
+
+    number: int
+    own: int | None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Observed) and (
+            self.number == other.number or (self.number, other.number) == (self.own, other.own)
+        )
 
 
 def comparable(objects: State, uids: set[str], mask: Callable[[Json], object] | None) -> State:
@@ -55,15 +70,12 @@ def differences(expected: State, found: State) -> str:
                 yield f"{place} is {'missing' if place in expected else 'extra'}"
                 continue
             for path, was, now in _unequal(expected[place], found[place], ""):
-                hidden = place.resource == "secrets" and path.startswith((".data", _ANNOTATIONS))
+                hidden = place.resource == "secrets" and path.startswith(_HIDDEN)
                 yield f"{place} {path}: expected {_shown(was, hidden)}, found {_shown(now, hidden)}"
 
     shown = list(islice(lines(), _MOST_LINES + 1))
     shown[_MOST_LINES:] = ["and more"] * (len(shown) > _MOST_LINES)
     return "\n".join(f"  {line}" for line in shown)
-
-
-_ANNOTATIONS = ".metadata.annotations"  # kubectl keeps a copy of the data there
 
 
 def _forget_history(place: Place, obj: Json) -> None:
@@ -101,8 +113,7 @@ def _tidy(status: Any, generation: int | None) -> Any:
         return status
     tidied = {key: _tidy(item, generation) for key, item in status.items()}
     if "observedGeneration" in tidied:
-        current = tidied["observedGeneration"] == generation
-        tidied["observedGeneration"] = "<the present one>" if current else "<an earlier one>"
+        tidied["observedGeneration"] = _Observed(tidied["observedGeneration"], generation)
     return {key: item for key, item in tidied.items() if item not in (None, [], {})} or None
 
 
@@ -111,7 +122,7 @@ def _rank(entry: Json) -> tuple[str, str]:
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, default=lambda o: o.number)
 
 
 def _unequal(was: Any, now: Any, path: str) -> Iterator[tuple[str, Any, Any]]:

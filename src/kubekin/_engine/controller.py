@@ -131,7 +131,8 @@ class Controller:
     def dismiss(self) -> None:
         """Forget everything and write nothing: what it made stays on the cluster."""
         self.active = self.started = False
-        for target in (*self.children.values(), *self.statuses.values()):
+        targets: list[Target[Any]] = [*self.children.values(), *self.statuses.values()]
+        for target in targets:
             self.engine.ledger.discard(target)
         for subject in self.subjects.values():
             subject.removed = True

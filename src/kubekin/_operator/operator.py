@@ -29,6 +29,7 @@ from kubekin._operator.handles import Effect, EffectFunction, Load, LoadFunction
 from kubekin._operator.specs import (
     OPERATOR_NAME,
     Kinds,
+    operation_named,
     seconds_of,
     spec_of,
     subject_of,

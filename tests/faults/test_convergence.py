@@ -134,8 +134,8 @@ def test_a_decision_made_once_is_caught_by_a_stale_watch(cluster):
     assert '.data.tls: expected "True", found "False"' in text
 
 
-def test_random_names_are_caught(cluster):
-    text = failure(owning(lambda *_: config_map(secrets.token_hex(4))), [setting("any")], cluster)
+def test_random_names_are_caught_on_a_control_plane_of_its_own():
+    text = failure(owning(lambda *_: config_map(secrets.token_hex(4))), [setting("any")], None)
     assert text.startswith("the operator writes after a restart\n")
     assert " is missing" in text
     assert " is extra" in text

@@ -106,10 +106,11 @@ class Running:
         raise AssertionError(f"the operator did not settle within {timeout} s: {behind}")
 
     async def _lagging(self) -> Source | None:
-        for state in self._instance.engine.cache.kinds.values():
-            for source in state.sources:
-                if source.problem is None and not await self._is_current(source):
-                    return source
+        # A copy, since watches may come and go while the server is asked.
+        kinds = self._instance.engine.cache.kinds.values()
+        for source in [source for state in kinds for source in state.sources]:
+            if source.problem is None and not await self._is_current(source):
+                return source
         return None
 
     async def _is_current(self, source: Source) -> bool:

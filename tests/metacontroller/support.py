@@ -127,8 +127,8 @@ class World:
 
     def run(self, kubeconfig=None, **settings):
         settings = {"qps": -1, "targets": selector_of(self.labels), **settings}
-        supervisor = Supervisor(Settings(**settings))
-        return Running(supervisor.operator, kubeconfig or self.cluster.kubeconfig)
+        self.supervisor = Supervisor(Settings(**settings))
+        return Running(self.supervisor.operator, kubeconfig or self.cluster.kubeconfig)
 
     def composite(self, sync, *children, parent=THING, **more):
         parent = parent if isinstance(parent, dict) else rule(parent)
@@ -160,6 +160,9 @@ class World:
 
     def writes(self):
         return [each for each in self.cluster.writes() if each.resource != "events"]
+
+    def samples(self):
+        return [each for family in self.supervisor.collect() for each in family.samples]
 
     def said(self, reason, text="", name="a", namespace=None):
         """Wait for an Event, and return it."""

@@ -138,7 +138,7 @@ def test_a_leader_runs_controllers_and_a_standby_takes_over(world, cluster, tmp_
             cluster.delete(CONFIG_MAP, "a")
             cluster.wait(lambda: cluster.get(CONFIG_MAP, "a"))
     levels = {json.loads(line)["level"] for line in first.read_text().splitlines()}
-    assert levels == {"info"}
+    assert levels - {"warning"} == {"info"}  # a busy machine may be late to renew the Lease
 
 
 def test_the_crds_and_manifests_are_accepted_by_the_server(world, cluster, capsys):

@@ -111,6 +111,15 @@ def test_merges(live, last, desired, merged):
     assert merge(live, last, desired) == (by_port if merged is None else merged)
 
 
+def test_a_merge_key_may_be_an_object():
+    ours, theirs = ({"port": {"number": number}} for number in (80, 443))
+    live = [ours | {"default": 1}, theirs]
+    assert merge(live, [ours], [ours]) == live
+    defaulted = [{"path": {"type": "Prefix", "value": "/"}}]
+    sent = [{"path": {"value": "/"}}]
+    assert merge(defaulted, sent, sent) == sent
+
+
 def test_what_differs():
     assert equal(1, 1.0) and not equal(True, 1) and not equal([0], [False])
     assert updated(stored({"a": 1}, {"a": 1}), whole({"a": 1.0})) is None

@@ -7,6 +7,8 @@ import logging
 import socket
 import ssl
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 from metacontroller.support import (
@@ -25,6 +27,7 @@ from metacontroller.support import (
 )
 
 from kubekin._controlplane.certificates import Authority
+from kubekin._metacontroller import store, webhook
 
 CHILD = {"children": [config_map("a")]}
 
@@ -67,6 +70,61 @@ def test_etags_and_429_and_500(world, cluster):
     )
     assert event["type"] == "Warning"
     assert world.names(CONFIG_MAP) == ["a"]
+
+
+def test_a_kept_answer_expires(world, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now, time=time.time)
+    monkeypatch.setattr(webhook, "time", clock)
+    now = 0
+    hook = world.hook(Reply(200, b"{}", {"ETag": '"one"'}))
+    world.composite(hook.spec(etag={"enabled": True, "cacheTimeoutSeconds": 60}))
+    world.parent()
+    with world.run() as running:
+        running.settle()
+        hook.answer = Reply(304)
+        hook.calls.clear()
+        now = 59
+        world.touch()
+        running.settle()
+        assert hook.calls[-1].headers["If-None-Match"] == '"one"'
+        now = 61
+        world.touch()
+        world.said("SyncError", "answered 304")
+    assert hook.calls[-1].headers["If-None-Match"] is None
+
+
+def test_requests_past_the_burst_wait_their_turn(world, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(store, "time", SimpleNamespace(monotonic=lambda: 100.0))
+    monkeypatch.setattr(store, "asyncio", SimpleNamespace(sleep=sleep))
+    children = [config_map(name) for name in "abcd"]
+    world.composite(world.hook({"children": children}), rule(CONFIG_MAP))
+    world.parent()
+    with world.run(qps=2, burst=2) as running:
+        running.settle()
+    assert len(world.writes()) == 5
+    assert waits == [0.5, 1.0, 1.5]
+
+
+def test_a_proxy_carries_calls_to_any_host_but_loopback(world, cluster, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    url, direct = "http://hook.invalid/sync", world.hook({})
+    with HookServer() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.origin.replace("//", "//me:secret@"))
+        carried = proxy.hooks[url] = proxy.hook(CHILD)
+        world.composite({"webhook": {"url": url}}, rule(CONFIG_MAP), customize=direct)
+        world.parent()
+        with world.run():
+            cluster.wait(lambda: cluster.get(CONFIG_MAP, "a"))
+    headers = carried.calls[0].headers
+    assert (headers["Host"], headers["Authorization"]) == ("hook.invalid", None)
+    assert headers["Proxy-Authorization"] == "Basic bWU6c2VjcmV0"
+    assert "Proxy-Authorization" not in direct.calls[0].headers
 
 
 def test_v2_is_strict_unless_told_otherwise(world, cluster):
@@ -153,7 +211,7 @@ def test_a_hook_that_is_down_slow_or_endless_deletes_nothing(world, cluster):
         for hook, text in (
             (down, "cannot be reached: connection refused"),
             (slow.spec(timeout="50ms"), "did not answer within 0.05 s"),
-            (endless, "more than 64 MiB"),
+            (endless.spec(timeout="5m"), "more than 64 MiB"),
         ):
             world.composite(hook, rule(CONFIG_MAP))
             world.said("SyncError", text)
@@ -232,6 +290,52 @@ def test_endpoint_configs_give_trust_a_certificate_and_a_token(world, cluster, s
 
         world.composite(sync, rule(CONFIG_MAP))
         world.said("SyncError", "its certificate is not trusted")
+
+
+def test_lookups_and_handshakes_are_measured(world, secure):
+    authority, server = secure
+    url = server.hook({}).url.replace("127.0.0.1", "localhost")
+    sync = {"webhook": {"url": url, "caBundle": {"inline": authority.certificate.decode()}}}
+    world.composite(sync, customize=world.hook({}))  # this one needs neither
+    world.parent()
+    with world.run() as running:
+        running.settle()
+        counts = [s for s in world.samples() if s.name.endswith("_count") and "event" in s.labels]
+    assert all(each.value >= 1 and each.labels["url"] == url for each in counts)
+    name = "metacontroller_sync_{}_duration_histogram_seconds_count".format
+    assert {each.labels["event"]: each.name for each in counts} == {
+        "dns_start": name("dns"),
+        "dns_done": name("dns"),
+        "tls_handshake_start": name("tls"),
+        "tls_handshake_done": name("tls"),
+    }
+
+
+def test_what_a_url_or_an_apply_annotation_holds_is_not_shown(world, cluster, caplog):
+    caplog.set_level(logging.DEBUG, "kubekin")
+    child = make(SECRET, "a", stringData={"key": 'é&"gruyere"'})
+    with HookServer() as server:
+        sync = server.hook(
+            Reply(200, json.dumps({"children": [child]}, ensure_ascii=False).encode())
+        )
+        server.hooks["/0?code=open-sesame"] = sync
+        customize = world.hook({}).url.replace("//", "//me:swordfish@")
+        world.composite(
+            {"webhook": {"url": f"{sync.url}?code=open-sesame"}},
+            rule(SECRET),
+            customize={"webhook": {"url": customize}},
+        )
+        world.parent()
+        with world.run(log_bodies=True) as running:
+            running.settle()
+            labels = str([each.labels for each in world.samples()])
+            echo = json.dumps([sync.last["children"]["Secret.v1"]["a"]["metadata"]["annotations"]])
+            sync.answer = Reply(500, f"/0?code=open-sesame: {echo}".encode())
+            world.touch()
+            message = world.said("SyncError")["message"]
+    assert sync.url in labels and sync.url in message and "sync request: {" in caplog.text
+    for value in ("open-sesame", "swordfish", "gruyere"):
+        assert value not in labels + message + caplog.text
 
 
 def test_secrets_appear_in_no_event_or_log(world, cluster, caplog):

@@ -8,10 +8,11 @@ from kubekin._engine.reports import Cause, Ref
 from kubekin._errors import KubekinError
 from kubekin._metacontroller.appliers import Applier
 from kubekin._metacontroller.definition import CHILD_NAMESPACES, ChildKind
+from kubekin._metacontroller.deletions import Deletions
 from kubekin._metacontroller.desired import Desired
 from kubekin._metacontroller.objects import Seen, controller_uid
 from kubekin._metacontroller.ownership import Ownership
-from kubekin._metacontroller.store import Outrun, Store
+from kubekin._metacontroller.store import Outrun
 from kubekin._model.kinds import Kind
 
 log = logging.getLogger("kubekin")
@@ -21,13 +22,13 @@ class Children:
     def __init__(
         self,
         run: Evaluation,
-        store: Store,
+        deletions: Deletions,
         ownership: Ownership,
         applier: Applier,
         kinds: Mapping[Kind, ChildKind],
     ) -> None:
         self._run = run
-        self._store = store
+        self._deletions = deletions
         self._ownership = ownership
         self._applier = applier
         self._kinds = kinds
@@ -47,7 +48,7 @@ class Children:
             if live is None:
                 verb, work = "create", self._create(ref, desired[ref])
             elif ref not in desired:
-                verb, work = "delete", self._store.delete(live, self._ownership.holds)
+                verb, work = "delete", self._deletions.delete(live)
             elif self._kinds[ref.kind].method == "OnDelete":
                 continue
             elif self._kinds[ref.kind].in_place:
@@ -68,11 +69,12 @@ class Children:
     async def _create(self, ref: Ref, child: Desired) -> bool:
         run, parent = self._run, self._ownership.parent
         if parent.meta.namespace not in ("", ref.namespace):
+            # Its name is not read, or each time that the collector took it would cause a sync.
             run.controller.say_once(
                 f"a {ref.kind.kind} outside its parent's namespace is never observed, and its "
                 f"owner reference does not work: annotate the controller with {CHILD_NAMESPACES}"
             )
-        if ref.kind in self._kinds:
+        elif ref.kind in self._kinds:
             # Reading the name also wakes the parent when a stranger gives it up.
             view, key = run.view(ref.kind), (ref.namespace, ref.name)
             if run.read(view, key) is not None:
@@ -85,7 +87,7 @@ class Children:
         differs = await self._applier.differs(live, child.document)
         if differs is None:
             self._log(logging.WARNING, f"{live.ref} is left alone: the server refused a dry run")
-        return bool(differs) and await self._store.delete(live, self._ownership.holds)
+        return bool(differs) and await self._deletions.delete(live)
 
     def _log(self, level: int, message: str) -> None:
         where = {"controller": self._run.controller.name, "subject": str(self._run.subject)}

@@ -15,15 +15,21 @@ from kubekin._metacontroller.models import Access, CABundle, EndpointConfig, Obj
 ReadKey = Callable[[str, ObjectRef, str], Awaitable[bytes]]
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_SHORTEST_KEY = 8  # a shorter value in a query is a mere option
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    url: str  # without a user or password, so it may be shown
+    url: str = field(repr=False)  # without a user or password
     tls: ssl.SSLContext | None = None
     authorization: str | None = field(default=None, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     has_credentials: bool = False
+
+    @property
+    def shown(self) -> str:
+        """Without the query, which is where many hosts of functions take a key."""
+        return self.url.partition("?")[0]
 
 
 def url_of(webhook: Webhook) -> str:
@@ -62,6 +68,7 @@ async def endpoint_of(
         if header is None:
             header, secrets = _basic((url.user or "").encode(), (url.password or "").encode())
         text = str(url.with_user(None))
+    secrets += tuple(value for value in url.query.values() if len(value) >= _SHORTEST_KEY)
     needs_tls = url.scheme == "https" or access.ca_bundle or access.client_tls
     tls = await _tls(access, read) if needs_tls else None
     return Endpoint(text, tls, header, secrets, bool(header or access.client_tls))

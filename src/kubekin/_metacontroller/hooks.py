@@ -36,7 +36,7 @@ async def callers_of(
         try:
             configs = obj.spec.endpoint_configs or ()
             endpoint = await endpoint_of(hook.webhook, configs, partial(_read_key, client))
-            metrics = HookMetrics(name, endpoint.url, type(obj).__name__, obj.metadata.name)
+            metrics = HookMetrics(name, endpoint.shown, type(obj).__name__, obj.metadata.name)
             return Caller(name, hook, endpoint, session, metrics, log_bodies=log_bodies)
         except KubekinError as error:
             raise KubekinError(f"the {name} hook cannot be used: {error}") from None

@@ -7,7 +7,7 @@ from functools import partial
 from prometheus_client.core import Metric
 
 from kubekin._cache.entry import Keep
-from kubekin._cache.view import Change
+from kubekin._cache.view import Change, View
 from kubekin._client.client import Client
 from kubekin._engine.controller import Controller
 from kubekin._engine.declarations import ControllerSpec, Declared, EffectOptions, Routine
@@ -20,6 +20,7 @@ from kubekin._metacontroller.definition import Definition, ParentKind, qualified
 from kubekin._metacontroller.hooks import Callers
 from kubekin._metacontroller.memory import Memory
 from kubekin._metacontroller.metrics import QueueMetrics
+from kubekin._metacontroller.models import CompositeController
 from kubekin._metacontroller.objects import kind_served
 from kubekin._metacontroller.revisions import REVISION
 from kubekin._metacontroller.settings import Settings
@@ -41,12 +42,14 @@ class Hosted:
         definition: Definition,
         callers: Callers,
         document: Json,
+        peers: View,
     ) -> None:
         self.store = store
         self.settings = settings
         self.definition = definition
         self.callers = callers
         self.document = document  # the controller object, as hooks are shown it
+        self._peers = peers  # the controller objects of its kind
         self._engine = engine
         self._controllers: list[Controller] = []
         self._memories: dict[Subject, Memory] = {}
@@ -70,6 +73,11 @@ class Hosted:
 
     def serves(self, kind: ParentKind, meta: ObjectMeta) -> bool:
         return kind.matches(meta) or self.definition.finalizer in (meta.finalizers or ())
+
+    def other_composites(self) -> list[CompositeController]:
+        """Running or not, since one that is about to start has children already."""
+        peers = self._peers.objects.values() if self.definition.composite else ()
+        return [each for each in peers if each.metadata.name != self.definition.name]
 
     def retry_failures(self) -> None:
         for subject in self._memories:

@@ -20,6 +20,7 @@ class Memory:
     applied: dict[Ref, Signature] = field(default_factory=dict)
     compared: dict[Ref, dict[Signature, bool]] = field(default_factory=dict)
     status: tuple[bytes, str] | None = None  # the last one sent, and the version that it made
+    finalized: bool = False  # the sync hook's last answer said so
     _timer: asyncio.TimerHandle | None = None
     _due: float = 0.0
 

@@ -43,7 +43,7 @@ def merge(live: Any, last: Any, desired: Any) -> Any:
     lists = (live, _as(list, last), _as(list, desired))
     for key in _MERGE_KEYS:
         keyed = [found for items in lists if (found := _by_key(items, key)) is not None]
-        if len(keyed) == len(lists):
+        if len(keyed) == len(lists) and _stored_as_sent(key, keyed[0], keyed[1]):
             return list(_merge_objects(*keyed).values())
     return lists[2]
 
@@ -63,11 +63,15 @@ def _by_key(items: list[Any], key: str) -> Json | None:
     """None unless the key tells all the items apart."""
     keyed = {}
     for item in items:
-        value = item.get(key) if isinstance(item, dict) else None
-        if not isinstance(value, str | int | float):
+        if (value := item.get(key) if isinstance(item, dict) else None) is None:
             return None
         keyed[value if isinstance(value, str) else marshal(value)] = item
     return keyed if len(keyed) == len(items) else None
+
+
+def _stored_as_sent(key: str, live: Json, last: Json) -> bool:
+    """A key that is an object may have gained defaults, and its item would be added for ever."""
+    return all(text in live for text, item in last.items() if isinstance(item[key], dict | list))
 
 
 def with_metadata(document: Json, **fields: Any) -> Json:

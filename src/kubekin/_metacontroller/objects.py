@@ -55,8 +55,10 @@ def controller_uid(meta: ObjectMeta) -> str | None:
     return next((owner.uid for owner in meta.owner_references or () if owner.controller), None)
 
 
-def controlled_by(run: Run, kind: Kind, uid: str) -> list[Seen]:
-    return _whole(_view(run, kind), run.lookup(_by_controller(kind), uid))
+def controlled_by(run: Run, kind: Kind, owner: ObjectMeta) -> list[Seen]:
+    """In the owner's namespace, if it has one."""
+    key = f"{owner.namespace}/{owner.uid}"
+    return _whole(_view(run, kind), run.lookup(_by_controller(kind), key))
 
 
 def named(run: Run, kind: Kind, namespace: str | None, name: str) -> list[Seen]:
@@ -90,7 +92,8 @@ def _whole(view: View, found: Iterable[Json]) -> list[Seen]:
 def _by_controller(kind: Kind) -> Index[Json]:
     def controller(obj: Json) -> list[str]:
         owners = obj["metadata"].get("ownerReferences") or ()
-        return [owner["uid"] for owner in owners if owner.get("controller")]
+        places = {"", obj["metadata"].get("namespace", "")}
+        return [f"{at}/{each['uid']}" for each in owners if each.get("controller") for at in places]
 
     return Index(kind, controller)
 

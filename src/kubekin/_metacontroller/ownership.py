@@ -85,10 +85,12 @@ class Ownership:
 
     def _candidates(self, run: Run, kind: Kind) -> list[Seen]:
         namespace = self.parent.meta.namespace
-        found = objects.controlled_by(run, kind, self.parent.meta.uid)
-        if not self.annotations:
+        found = objects.controlled_by(run, kind, self.parent.meta)
+        # A namespaced parent has no cluster-scoped children, so their changes must not wake it.
+        resource = run.view(kind).resource
+        if not self.annotations and resource and (resource.namespaced or not namespace):
             found += objects.selected(run, kind, namespace, self.selector)
-        return [each for each in found if namespace in ("", each.meta.namespace)]
+        return found
 
     def _is_orphan(self, each: Seen) -> bool:
         return (

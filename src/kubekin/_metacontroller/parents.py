@@ -12,7 +12,7 @@ _STATUS_ATTEMPTS = 5
 
 async def decorate(
     store: Store, memory: Memory, target: Seen, answer: SyncAnswer, finalizer: str
-) -> None:
+) -> Seen:
     """The answer was given for this version of the target, so a conflict is not retried."""
     if answer.status is not None:
         target = await _replace_status(store, memory, target, answer.status)
@@ -26,7 +26,8 @@ async def decorate(
     if answer.finalized and finalizer in (target.meta.finalizers or ()):
         changes["finalizers"] = [each for each in metadata["finalizers"] if each != finalizer]
     if changes:
-        await store.replace(target, with_metadata(target.document, **changes))
+        target = await store.replace(target, with_metadata(target.document, **changes))
+    return target
 
 
 async def report(store: Store, memory: Memory, parent: Seen, status: Json) -> None:

@@ -106,12 +106,13 @@ class Supervisor:
     async def _start(
         self, subject: Subject, obj: ControllerObject, document: Json, client: Client
     ) -> None:
-        engine = subject.controller.engine
+        engine, peers = subject.controller.engine, subject.controller.subject_view
+        assert peers is not None
         store = self._store = self._store or Store(client, engine.cache, self._settings)
         callers = await self._callers(obj, client)
         definition = await resolve(obj, store)
         if not subject.removed:
-            hosted = Hosted(engine, store, self._settings, definition, callers, document)
+            hosted = Hosted(engine, store, self._settings, definition, callers, document, peers)
             self._started[subject] = _Started(hosted, obj)
             _announce(subject, "Starting")
             hosted.start()

@@ -14,12 +14,14 @@ from kubekin._metacontroller.answers import SyncAnswer
 from kubekin._metacontroller.appliers import Applier, DynamicApplier, ServerSideApplier
 from kubekin._metacontroller.children import Children
 from kubekin._metacontroller.definition import ParentKind
+from kubekin._metacontroller.deletions import Deletions
 from kubekin._metacontroller.desired import desired_children
 from kubekin._metacontroller.memory import Memory
 from kubekin._metacontroller.objects import Seen
 from kubekin._metacontroller.ownership import Ownership
 from kubekin._metacontroller.related import Related, find_related
 from kubekin._metacontroller.revisions import Rollout, Verdict
+from kubekin._metacontroller.store import Outrun
 from kubekin._metacontroller.webhook import Caller
 from kubekin._model.kinds import Json
 
@@ -35,7 +37,8 @@ async def sync(hosted: "Hosted", kind: ParentKind, run: Evaluation, memory: Memo
     assert view is not None and not isinstance(key, str)
     run.own_object()
     parent: Seen | None = Seen(kind.resource, view.entries[key])
-    if parent is not None and hosted.serves(kind, parent.meta):
+    # While the sync hook says `finalized`, the finalizer would only come and go for ever.
+    if parent is not None and hosted.serves(kind, parent.meta) and not memory.finalized:
         finalizes = hosted.callers.finalize is not None
         finalizer = hosted.definition.finalizer
         parent = await hosted.store.set_finalizer(parent, finalizer, present=finalizes)
@@ -62,8 +65,8 @@ class _Sync:
             if hosted.settings.server_side
             else DynamicApplier(self.store, self.ownership)
         )
-        leaving = parent.terminating or not kind.matches(parent.meta)
-        self.finalizing = leaving and hosted.callers.finalize is not None
+        self.leaving = parent.terminating or not kind.matches(parent.meta)
+        self.finalizing = self.leaving and hosted.callers.finalize is not None
         self.near: dict[Ref, Seen] = {}
         self.distant: dict[Ref, Seen] = {}
         self.related = Related()
@@ -87,6 +90,7 @@ class _Sync:
         if run.subject.removed:
             return
         answer = verdict.answer
+        self._note_finalized(answer)
         # A composite that is finalized has let go of its finalizer by the time that this counts.
         released = definition.composite and bool(answer.finalized) and self.parent.terminating
         touches = self._may_touch_children() and not released
@@ -100,6 +104,13 @@ class _Sync:
         if (answer.resync_after_seconds or 0) > 0:
             self.memory.sync_after(answer.resync_after_seconds or 0)
         await self._write(verdict, touches_children=touches)
+
+    def _note_finalized(self, answer: SyncAnswer) -> None:
+        memory, finalizes = self.memory, self.hosted.callers.finalize is not None
+        was = memory.finalized
+        memory.finalized = finalizes and not self.leaving and bool(answer.finalized)
+        if was and not memory.finalized:  # the finalizer comes back before anything is made
+            raise Outrun(self.parent, self.parent)
 
     async def _look(self) -> None:
         run, hosted = self.run, self.hosted
@@ -157,14 +168,19 @@ class _Sync:
     async def _write(self, verdict: Verdict, *, touches_children: bool) -> None:
         definition, store, answer = self.definition, self.store, verdict.answer
         parent: Seen | None = self.parent
+        shown = self.parent
         if not definition.composite:
-            await parents.decorate(store, self.memory, self.parent, answer, definition.finalizer)
+            shown = await parents.decorate(store, self.memory, shown, answer, definition.finalizer)
         elif answer.finalized:
             parent = await store.set_finalizer(self.parent, definition.finalizer, present=False)
 
         failures = []
         if touches_children:
-            children = Children(self.run, store, self.ownership, self.applier, definition.children)
+            others = self.hosted.other_composites() if not self.leaving else []
+            deletions = Deletions(self.run, store, self.ownership, shown, others)
+            children = Children(
+                self.run, deletions, self.ownership, self.applier, definition.children
+            )
             near = {ref: child for ref, child in verdict.children.items() if not child.distant}
             failures = await children.reconcile(self.near, near)
 
@@ -178,8 +194,8 @@ class _Sync:
                 failures.append(f"cannot write the status: {error}")
         if failures:
             more = len(failures) - _MOST_FAILURES_SHOWN
-            shown = [*failures[:_MOST_FAILURES_SHOWN], *([f"and {more} more"] if more > 0 else [])]
-            raise KubekinError("; ".join(shown))
+            told = [*failures[:_MOST_FAILURES_SHOWN], *([f"and {more} more"] if more > 0 else [])]
+            raise KubekinError("; ".join(told))
 
 
 def _has_gone(parent: Seen, before: Seen) -> bool:

@@ -22,13 +22,13 @@ from kubekin._client.proxies import proxy_for
 from kubekin._client.refusals import one_line
 from kubekin._client.transport import NETWORK_ERRORS
 from kubekin._engine.declaring import Evaluation
-from kubekin._engine.redaction import MASK, redact
 from kubekin._engine.run import Blocked
 from kubekin._engine.subject import Subject
 from kubekin._errors import KubekinError
 from kubekin._metacontroller import golang
 from kubekin._metacontroller.answers import SyncAnswer, read_answer
 from kubekin._metacontroller.endpoints import Endpoint
+from kubekin._metacontroller.masking import masked
 from kubekin._metacontroller.metrics import Call, HookMetrics
 from kubekin._metacontroller.models import ETag, Hook
 from kubekin._model.kinds import Json
@@ -133,7 +133,7 @@ class Caller:
             except KubekinError as error:
                 raise KubekinError(f"answered with {error}") from None
         except KubekinError as error:
-            raise KubekinError(f"the {self.name} hook at {self.endpoint.url} {error}") from None
+            raise KubekinError(f"the {self.name} hook at {self.endpoint.shown} {error}") from None
         if isinstance(answer, SyncAnswer):  # only now is it known what to mask in its body
             run.secrets += [each for each in answer.objects if each.get("kind") == "Secret"]
         self._log(run, "answer", body)
@@ -208,10 +208,7 @@ class Caller:
         return _Reply(response.status, response.headers, bytes(body))
 
     def _masked(self, run: Evaluation, body: bytes) -> str:
-        text = body.decode(errors="replace")
-        for secret in filter(None, self.endpoint.secrets):
-            text = text.replace(secret, MASK)
-        return redact(text, run.secrets)
+        return masked(body, run.secrets, self.endpoint.secrets)
 
     def _log(self, run: Evaluation, what: str, body: bytes) -> None:
         if self._log_bodies:

@@ -49,6 +49,13 @@ def test_limits_give_roles_and_names_of_their_own():
     assert owned(objects).isdisjoint(owned(manifests(SAMPLE, "--operation=make", "-l", "a=b")))
 
 
+def test_a_cluster_scoped_read_is_not_put_in_a_role():
+    reads = ("--read=namespaces", "--read=storageclasses.storage.k8s.io", "--read=services")
+    found = rules(manifests(SAMPLE, "--watch-namespace=shop", *reads))
+    assert found["*", "namespaces"] == found["*", "storageclasses"] == READ
+    assert [key[0] for key in found if key[1] == "services"] == ["shop"]
+
+
 def test_settings_stay_text_and_the_environment_stays_out(monkeypatch, capsys):
     monkeypatch.setenv("SAMPLE_TOKEN", "hunter2")
     objects = manifests(SAMPLE, "--greeting", "$(POD_NAME): 'é'\n---")

@@ -19,6 +19,7 @@ from kubekin.testing import Running
 TESTS = Path(__file__).parents[1]
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 POD = Kind("v1", "Pod")
+LONG_LEASE = 600  # no machine is slow enough to lose it
 
 
 def fetch(port, path):
@@ -30,6 +31,7 @@ def fetch(port, path):
 
 def running_with(operator, kubeconfig, **options):
     """An operator in a thread, with any of the options that `kubekin run` has."""
+    options.setdefault("lease_duration", LONG_LEASE)
     running = Running(operator, kubeconfig)
     running._instance = Instance(operator, Options.of(kubeconfig, **options), None)
     return running
@@ -77,11 +79,18 @@ class Process:
 
 @contextlib.contextmanager
 def launcher(cluster, folder):
-    """Gives `launch(target, name, *flags)`. A replica's own namespace is the test's."""
+    """Gives `launch(target, name, *flags)`. A replica's own namespace is the test's.
+
+    With `clock`, a Lease in `runtime.targets` takes that file's size for the time in seconds.
+    """
     launched = []
 
-    def launch(target, name, *flags, kubeconfig=None, pod=False, listen=True):
+    def launch(target, name, *flags, kubeconfig=None, pod=False, listen=True, clock=None):
         env = {"PYTHONPATH": str(TESTS), "POD_NAMESPACE": cluster.namespace}
+        flags = (f"--lease-duration={LONG_LEASE}", *flags)
+        if clock:
+            clock.touch()
+            env["LEASE_CLOCK"] = str(clock)
         if pod:
             env["POD_NAME"] = name
             spec = {"containers": [{"name": "main", "image": "image"}]}

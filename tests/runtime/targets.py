@@ -1,11 +1,16 @@
 """Operators for the tests that run processes."""
 
+import os
 import time
 from pathlib import Path
 
 from engine.support import CONFIG_MAP, Thing, maker
 
 from kubekin import Operator
+from kubekin._runtime import lease
+
+if clock := os.environ.get("LEASE_CLOCK"):
+    lease._uptime = lambda: Path(clock).stat().st_size
 
 operator = maker(reports=True)
 
@@ -15,6 +20,7 @@ spinner = Operator("spinner")
 @spinner.controller(Thing, owns=[CONFIG_MAP])
 def spin(obj, ctx):
     """Keeps the event loop busy while the file that the object names exists."""
+    ctx.log.info("spinning")
     while obj.spec.value and Path(obj.spec.value).exists():
         time.monotonic()
     for child in obj.spec.children:

@@ -1,18 +1,30 @@
 """Leader election, partitions and operations, with real processes."""
 
 import asyncio
+import os
 import threading
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 from cli.support import kubekin
-from engine.support import CONFIG_MAP, THING, Thing, config_map, event, manifest, names, thing, uid
+from engine.support import (
+    CONFIG_MAP,
+    THING,
+    Thing,
+    config_map,
+    event,
+    maker,
+    manifest,
+    names,
+    thing,
+    uid,
+)
 from runtime.support import LEASE, TESTS, running_with
 
 from kubekin import KubekinError, Operator
 
 MAKER = "runtime.targets"
-SHORT = 4
+DEADLINE = 10  # of a Lease that lasts 15 s
 
 
 def work(cluster):
@@ -31,13 +43,20 @@ def between(earlier, later):
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
 
+def cut_short(cluster, seconds):
+    """Make the Lease look as if its holder had just renewed it for so long."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    cluster.patch(LEASE, "maker", {"spec": {"leaseDurationSeconds": seconds, "renewTime": now}})
+    return now
+
+
 def test_a_standby_takes_over_a_released_lease_and_writes_nothing(cluster, launch):
     cluster.apply(thing("a", config_map("one")))
     cluster.apply(thing("broken", fail=True))
-    first = launch(MAKER, "first", "--leader-elect", "--lease-duration=600")
+    first = launch(MAKER, "first", "--leader-elect")
     synced(cluster, "a")
     event(cluster, "broken", "RunFailed")
-    second = launch(MAKER, "second", "--leader-elect", "--lease-duration=600").ready()
+    second = launch(MAKER, "second", "--leader-elect").ready()
     second.says("standing by: first_")
     assert second.metric("kubekin_cache_objects", kind="Thing") == 2
     assert second.metric("controller_runtime_reconcile_total") == 0
@@ -56,10 +75,14 @@ def test_a_standby_takes_over_a_released_lease_and_writes_nothing(cluster, launc
     assert not lease(cluster).get("holderIdentity")
 
 
-def test_a_killed_or_frozen_leader_is_replaced_and_changes_nothing_after(cluster, launch, relay):
-    flags = ("--leader-elect", f"--lease-duration={SHORT}")
+def test_a_killed_or_frozen_leader_is_replaced_and_changes_nothing_after(
+    cluster, launch, relay, tmp_path
+):
+    flags, clock = ("--leader-elect",), tmp_path / "clock"
     cluster.apply(thing("a", config_map("one", key="old")))
-    frozen = launch(MAKER, "frozen", *flags, kubeconfig=relay.kubeconfig)
+    frozen = launch(
+        MAKER, "frozen", *flags, "--lease-duration=15", kubeconfig=relay.kubeconfig, clock=clock
+    )
     synced(cluster, "a")
     killed = launch(MAKER, "killed", *flags)
     killed.says("standing by")
@@ -69,6 +92,8 @@ def test_a_killed_or_frozen_leader_is_replaced_and_changes_nothing_after(cluster
         cluster.apply(thing("a", config_map("one", key="stale")))
         refusal.wait()
         frozen.pause()
+        os.truncate(clock, DEADLINE)
+        cut_short(cluster, 1)
         cluster.apply(thing("a", config_map("one", key="new")))
         cluster.wait(lambda: cluster.get(CONFIG_MAP, "one")["data"] == {"key": "new"})
     cluster.apply(thing("b", config_map("two")))
@@ -84,9 +109,9 @@ def test_a_killed_or_frozen_leader_is_replaced_and_changes_nothing_after(cluster
     before = work(cluster)
     killed.process.kill()
     killed.process.wait()
-    renewed = lease(cluster)["renewTime"]
+    renewed = cut_short(cluster, 2)
     cluster.wait(lambda: last.metric("controller_runtime_reconcile_total") >= 2)
-    assert between(renewed, lease(cluster)["acquireTime"]) >= SHORT
+    assert between(renewed, lease(cluster)["acquireTime"]) >= 2
     last.stop()
     assert work(cluster) == before
 
@@ -95,10 +120,12 @@ def test_a_busy_loop_keeps_its_lease_and_a_taken_lease_ends_the_process(cluster,
     busy = tmp_path / "busy"
     busy.touch()
     cluster.apply(thing("a", config_map("one"), value=str(busy)))
-    leader = launch(f"{MAKER}:spinner", "one", "--leader-elect", f"--lease-duration={SHORT}")
-    since = cluster.wait(lambda: lease(cluster, "spinner"))["acquireTime"]
-    cluster.wait(lambda: between(since, lease(cluster, "spinner")["renewTime"]) > SHORT)
-    assert leader.metric("kubekin_loop_blocked_seconds") > 0
+    flags = ("--leader-elect", "--lease-duration=15")
+    leader = launch(f"{MAKER}:spinner", "one", *flags, clock=tmp_path / "clock")
+    leader.says("spinning")
+    renewed = lease(cluster, "spinner")["renewTime"]
+    cluster.wait(lambda: lease(cluster, "spinner")["renewTime"] != renewed)
+    cluster.wait(lambda: leader.metric("kubekin_loop_blocked_seconds") > 0)
     busy.unlink()
     cluster.wait(lambda: names(cluster) == ["one"])
 
@@ -108,7 +135,9 @@ def test_a_busy_loop_keeps_its_lease_and_a_taken_lease_ends_the_process(cluster,
     assert lease(cluster, "spinner")["holderIdentity"] == "usurper"
 
 
-def test_a_leader_that_cannot_renew_cancels_its_effects(cluster, launch, relay):
+def test_a_leader_that_cannot_renew_cancels_its_effects(cluster, launch, relay, monkeypatch):
+    monkeypatch.setattr("kubekin._runtime.lease._uptime", lambda: 0)
+    monkeypatch.setattr("kubekin._runtime.instance._EFFECT_GRACE", 600)  # of a clean stop
     operator, begun, cancelled = Operator("slow"), threading.Event(), threading.Event()
 
     @operator.effect(Thing)
@@ -120,28 +149,29 @@ def test_a_leader_that_cannot_renew_cancels_its_effects(cluster, launch, relay):
             cancelled.set()
 
     cluster.apply(thing("a"))
-    options = {
-        "leader_elect": True,
-        "lease_duration": SHORT,
-        "replica_namespace": cluster.namespace,
-    }
+    options = {"leader_elect": True, "lease_duration": 15, "replica_namespace": cluster.namespace}
     with pytest.raises(KubekinError, match=r"lost the Lease .*not renewed within .*\(.+\)"):
-        with running_with(operator, relay.kubeconfig, **options):
+        with running_with(operator, relay.kubeconfig, **options) as running:
             cluster.wait(begun.is_set)
             relay.answer(500, resource="leases")
-            cluster.wait(cancelled.is_set, timeout=14)  # a clean stop would give it 15 s
+            cluster.wait(running._instance.leadership.problems)
+            assert not cancelled.is_set()
+            monkeypatch.setattr("kubekin._runtime.lease._uptime", lambda: DEADLINE)
+            cluster.wait(cancelled.is_set)
 
 
 def test_namespaces_are_partitions_too(cluster, launch):
     places = [cluster.namespace, cluster.new_namespace()]
     for place in places:
         cluster.apply(thing("a", config_map("one"), namespace=place))
-    first = launch(MAKER, "first", "--leader-elect", "-n", places[0])
-    synced(cluster, "a")
-    assert names(cluster, namespace=places[1]) == []
-    second = launch(MAKER, "second", "--leader-elect", "-n", places[1])
-    cluster.wait(lambda: names(cluster, namespace=places[1]))
-    assert (first.leads, second.leads, names(cluster)) == (True, True, ["one"])
+    options = {"leader_elect": True, "replica_namespace": cluster.namespace}
+    with running_with(maker(), cluster.kubeconfig, namespaces=places[:1], **options) as first:
+        first.settle()
+        assert (names(cluster), names(cluster, namespace=places[1])) == (["one"], [])
+        with running_with(maker(), cluster.kubeconfig, namespaces=places[1:], **options) as second:
+            second.settle()
+            assert names(cluster) == names(cluster, namespace=places[1]) == ["one"]
+            assert len(cluster.list(LEASE)) == 2
 
 
 def test_expiry_goes_by_our_own_clock_and_the_holders_duration(cluster, launch):
@@ -192,9 +222,9 @@ def test_each_operation_has_its_own_lease_and_keeps_the_others_finalizer(cluster
     assert caller.metric("kubekin_cache_objects", kind="ConfigMap") is None
     assert names(cluster) == []
 
-    maker = launch(f"{MAKER}:split", "maker", "--leader-elect", "--operation=make")
+    making = launch(f"{MAKER}:split", "maker", "--leader-elect", "--operation=make")
     cluster.wait(lambda: names(cluster) == ["one"])
-    maker.stop()
+    making.stop()
     assert names(cluster, LEASE) == ["split.call", "split.make"]
-    assert "called with" not in maker.log
+    assert "called with" not in making.log
     assert [write.resource for write in work(cluster)] == ["things", "configmaps"]

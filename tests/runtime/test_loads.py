@@ -199,6 +199,29 @@ def test_readiness_drops_an_object_whose_deletion_the_watch_missed(cluster, repl
         cluster.wait(lambda: fetch(port, "/readyz")[0] == 200)
 
 
+def test_a_replica_that_loads_nothing_is_unready_while_its_lease_fails(cluster, replica, relay):
+    options = {"kubeconfig": relay.kubeconfig, "listen": "127.0.0.1:0", "operations": ["status"]}
+    with relay.answer(403, resource="leases") as refusal, replica(**options) as running:
+        running.settle()
+        port = running._instance.listeners[0].address.port
+        cluster.wait(lambda: "cannot use the Lease" in fetch(port, "/readyz")[1])
+        assert fetch(port, "/readyz")[0] == 503
+        refusal.release()
+        cluster.wait(lambda: fetch(port, "/readyz")[0] == 200)
+
+
+def test_a_refused_report_is_counted_and_retried(cluster, replica, relay):
+    cluster.apply(rule("a"))
+    with (
+        relay.answer(500, verb="create", resource="rulepodstatuses") as refusal,
+        replica(kubeconfig=relay.kubeconfig) as running,
+    ):
+        counts = running._instance.engine.stats.counts
+        cluster.wait(lambda: counts["writes", "load", "create", "500"])
+        refusal.release()
+        cluster.wait(lambda: by_pod(cluster, "a"))
+
+
 def test_no_two_reports_share_a_name():
     words = ["a", "a-a", "a--a", "a-a-a", "a.a", "a" * 250, "a" * 251]
     triples = list(itertools.product(words, ["", *words[:4]], words))

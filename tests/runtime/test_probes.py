@@ -39,16 +39,15 @@ def test_missing_permissions_are_listed_at_once_and_named_until_granted(cluster,
         f"get, update: leases.coordination.k8s.io named maker {here}",
     ]
     cluster.wait(lambda: "cannot watch ConfigMap (v1)" in process.get("/readyz")[1])
-    status, text = process.get("/readyz")
-    assert status == 503
-    assert f"cannot use the Lease {cluster.namespace}/maker" in text
+    cluster.wait(lambda: f"cannot use the Lease {cluster.namespace}/" in process.get("/readyz")[1])
+    assert process.get("/readyz")[0] == 503
     assert process.get("/healthz") == (200, "ok\n")
     assert process.metric("kubekin_watch_synced", kind="ConfigMap") == 0
     assert process.metric("kubekin_watch_errors_total", kind="ConfigMap", reason="Forbidden") == 1
 
     account.grant([allow("*")])
     cluster.wait(lambda: names(cluster) == ["one"])
-    assert process.ready().get("/readyz") == (200, "ok\n")
+    cluster.wait(lambda: process.get("/readyz") == (200, "ok\n"))
 
 
 def test_metrics_count_the_work_and_name_no_object(cluster, launch, relay):

@@ -17,7 +17,7 @@ from kubekin._errors import KindNotServedError, KubekinError
 from kubekin._manifests.crds import crd_for
 from kubekin._manifests.deployment import Workload, objects_for
 from kubekin._manifests.permissions import READ, Footprint, Grant, footprint_of, grants_for, least
-from kubekin._manifests.plurals import Served, guess
+from kubekin._manifests.plurals import Served, guess, is_cluster_scoped
 from kubekin._model.kinds import Json, Kind, Model, kind_of
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator, defined_models
@@ -93,7 +93,8 @@ def _for_operator(parser: argparse.ArgumentParser, argv: list[str]) -> list[Json
     served = _served(footprint, arguments.kubeconfig, arguments.context)
     grants = grants_for(footprint, served.__getitem__)
     for group, plural in arguments.read:
-        for namespace in limits.namespaces or ("",):
+        everywhere = not limits.namespaces or is_cluster_scoped(group, plural)
+        for namespace in ("",) if everywhere else limits.namespaces:
             grants += [Grant(namespace, group, plural, verb) for verb in READ]
     if any(spec.dynamic is not None for spec in specs) and not (arguments.read or footprint.needs):
         _note("it learns kinds at run time: allow each with --read, such as --read configmaps")

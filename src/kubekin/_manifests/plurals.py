@@ -23,11 +23,23 @@ def guess(model: Model) -> tuple[Served, bool]:
     return Served(info.plural, info.namespaced), True
 
 
+def is_cluster_scoped(group: str, plural: str) -> bool:
+    """False too for a resource that is not built in."""
+    infos = map(info_of, _shipped_in(group, "v1"))
+    return any(info.plural == plural and not info.namespaced for info in infos)
+
+
 def _shipped(kind: Kind) -> type[Resource] | None:
     for version in (kind.api_version.rpartition("/")[2], "v1"):
-        name = f"kubekin.models.{kind.group.partition('.')[0] or 'core'}_{version}"
-        if importlib.util.find_spec(name) is not None:
-            found = getattr(importlib.import_module(name), kind.kind, None)
-            if hasattr(found, "__kubekin__") and info_of(found).kind.group == kind.group:  # type: ignore[arg-type]
-                return found
+        for model in _shipped_in(kind.group, version):
+            if info_of(model).kind.kind == kind.kind:
+                return model
     return None
+
+
+def _shipped_in(group: str, version: str) -> list[type[Resource]]:
+    name = f"kubekin.models.{group.partition('.')[0] or 'core'}_{version}"
+    if importlib.util.find_spec(name) is None:
+        return []
+    members = vars(importlib.import_module(name)).values()
+    return [m for m in members if hasattr(m, "__kubekin__") and info_of(m).kind.group == group]

@@ -75,7 +75,7 @@ class Instance:
         self.leadership = Leadership(self.engine, options)
         self.probes = Probes(options.wedged_after)
         self.probes.checks.append(self._findings)
-        self.probes.latch = any(spec.load for spec in operator._specs.values())
+        self.probes.latch = any(spec.load for spec in specs)
         self.listeners = [Listener(options.listen, self.routes())] if options.listen else []
         self._declared = list(self.engine.controllers)
         self._loaders: list[Loader] = []

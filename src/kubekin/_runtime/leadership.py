@@ -1,5 +1,6 @@
 """Activates each controller at once, or when the Lease that it runs under is won."""
 
+import asyncio
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -68,5 +69,5 @@ class Leadership:
             lease.campaigning = False
 
     async def release(self) -> None:
-        for lease in self.leases:
-            await lease.stop()
+        # All at once: one that a cancellation skipped would be renewed for ever.
+        await asyncio.gather(*(lease.stop() for lease in self.leases))

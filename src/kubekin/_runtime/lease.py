@@ -82,7 +82,8 @@ class Lease:
         self._deadline: float | None = None  # None until it is acquired
         self._over: str | None = None  # why we may never write again
         self._seen: Json | None = None
-        self._seen_at = 0.0
+        self._expires_at = 0.0  # when the holder's time runs out, by our clock
+        self._term = timing.duration  # the holder's own duration
         self._stopping: Future[None] = Future()
         self._ended: Future[None] = Future()
         self._ended.set_running_or_notify_cancel()
@@ -105,10 +106,10 @@ class Lease:
         self._loop = asyncio.get_running_loop()
         threading.Thread(target=self._serve, name=f"lease {self.name}", daemon=True).start()
 
-    async def stop(self) -> None:
-        """End the campaign, and release the Lease. Call it only after the last write."""
+    def stop(self) -> asyncio.Future[None]:
+        """End the campaign and release the Lease, awaited or not. Only after the last write."""
         self._stopping.set_result(None)
-        await asyncio.wrap_future(self._ended)
+        return asyncio.wrap_future(self._ended)
 
     def _lose(self, why: str) -> None:
         if self._over is None:
@@ -143,7 +144,7 @@ class Lease:
     async def _campaign(self) -> None:
         while self._deadline is None:
             await self._attempt(self._acquire, self._timing.renew_deadline)
-            left = self._expires_at() - _uptime()
+            left = self._expires_at - _uptime()
             look = min(self._timing.retry, _LONGEST_LOOK)
             await asyncio.sleep(left if 0 < left < look else look)
         self._client.before_write = self.fence
@@ -172,7 +173,7 @@ class Lease:
     async def _acquire(self) -> None:
         before = self.holder
         await self._read()
-        if self.holder not in ("", self.identity) and _uptime() < self._expires_at():
+        if self.holder not in ("", self.identity) and _uptime() < self._expires_at:
             if self.holder != before:
                 log.info("standing by: %s holds %s", self.holder, self)
         elif self.campaigning:
@@ -197,7 +198,9 @@ class Lease:
 
     def _see(self, raw: bytes | None) -> None:
         if raw is None:
-            # Its holder does not know of the deletion yet, so its time still has to run out.
+            # Its holder may have renewed it unseen just before, so a whole term has to run out.
+            if self._seen is not None:
+                self._expires_at = _uptime() + self._term
             self._seen = None
             if self.holder == self.identity:
                 self.holder = ""
@@ -205,12 +208,9 @@ class Lease:
         lease: Json = msgspec.json.decode(raw)
         spec = lease.setdefault("spec", {})
         if self._seen is None or spec != self._seen["spec"]:
-            self._seen_at = _uptime()
+            self._term = float(spec.get("leaseDurationSeconds") or self._timing.duration)
+            self._expires_at = _uptime() + self._term
         self._seen, self.holder = lease, spec.get("holderIdentity", "")
-
-    def _expires_at(self) -> float:
-        spec = self._seen["spec"] if self._seen else {}
-        return self._seen_at + float(spec.get("leaseDurationSeconds") or self._timing.duration)
 
     async def _claim(self) -> None:
         now = _micro_time()

@@ -1,8 +1,9 @@
 """Keeps this replica's status objects for one kind of subject."""
 
 import asyncio
-import logging
+import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -19,8 +20,6 @@ from kubekin._errors import ApiError, KubekinError
 from kubekin._model.kinds import ApiResource, Json, kind_of
 from kubekin._model.selectors import selector_of
 from kubekin._runtime.options import Replica
-
-log = logging.getLogger("kubekin")
 
 _WORKERS = 4
 _LONGEST_DELAY = 30.0
@@ -206,11 +205,11 @@ class StatusObjects:
                 self._later(name, wait)
                 return
         place, manager = (resource, self._replica.namespace), self._controller.manager
-        if live is None:
-            raw = await self._client.create(*place, body, manager=manager)
-        else:
-            raw = await self._client.replace(*place, name, body, manager=manager)
-        self._count("create" if live is None else "update")
+        with self._counted("create" if live is None else "update"):
+            if live is None:
+                raw = await self._client.create(*place, body, manager=manager)
+            else:
+                raw = await self._client.replace(*place, name, body, manager=manager)
         if report.writes:
             report.subject.invalidate(Cause("its status object was changed"))
         report.writes, report.written_at = report.writes + 1, time.monotonic()
@@ -235,12 +234,20 @@ class StatusObjects:
     async def _delete(self, resource: ApiResource, name: str, uid: str) -> None:
         key = (self._replica.namespace, name)
         try:
-            await self._client.delete(resource, *key, uid=uid, resource_version=None)
-            self._count("delete")
+            with self._counted("delete"):
+                await self._client.delete(resource, *key, uid=uid, resource_version=None)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
         self._cache.vanish(self._kind, key, uid)
 
-    def _count(self, verb: str) -> None:
-        self._controller.engine.stats.count("writes", self._controller.name, verb, "ok")
+    @contextlib.contextmanager
+    def _counted(self, verb: str) -> Iterator[None]:
+        stats, name = self._controller.engine.stats, self._controller.name
+        try:
+            yield
+        except KubekinError as error:
+            outcome = str(error.status) if isinstance(error, ApiError) else "no answer"
+            stats.count("writes", name, verb, outcome)
+            raise
+        stats.count("writes", name, verb, "ok")

@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/kubekin demo
 
 test: $(READY)
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 sweep: $(READY)
 	$(BIN)/pytest -q -m sweep -n 2 tests/sweeps $(ARGS)

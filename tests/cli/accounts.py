@@ -3,7 +3,6 @@
 import urllib.request
 
 from engine.support import INGRESS, Thing
-
 from kubekin import Operator, Struct
 
 

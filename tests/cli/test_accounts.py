@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+
 from cli.support import kubekin, started
 from engine.support import INGRESS, THING, Thing, allow, manifest, thing
-
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster
 

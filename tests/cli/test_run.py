@@ -8,9 +8,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from cli.support import SITES, kubekin, started
 from engine.support import CONFIG_MAP, SERVICE, assert_quiet, manifest
-
 from kubekin import Kind
 from kubekin._cli.main import main
 from kubekin._yaml import load_documents

@@ -1,6 +1,6 @@
 import pytest
-from client.support import b64, kubectl, write_kubeconfig
 
+from client.support import b64, kubectl, write_kubeconfig
 from kubekin import KubekinError
 from kubekin._client import config as config_module
 from kubekin._client.config import load_config

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
 import pytest
-from client.support import b64, kubectl, until, who_am_i, write_kubeconfig
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from client.support import b64, kubectl, until, who_am_i, write_kubeconfig
 from kubekin import ApiError, KubekinError
 from kubekin._client import config as config_module
 from kubekin._client import credentials, plugin

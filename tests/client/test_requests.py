@@ -5,6 +5,7 @@ import secrets
 from dataclasses import replace
 
 import pytest
+
 from client.support import (
     CONFIG_MAP,
     CONFIG_MAPS,
@@ -15,7 +16,6 @@ from client.support import (
     things,
     things_crd,
 )
-
 from kubekin import ApiError, Kind, KubekinError
 from kubekin._client import lists
 from kubekin._client.client import Client

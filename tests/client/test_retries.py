@@ -2,8 +2,8 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from client.support import CONFIG_MAP, CONFIG_MAPS, config_map, until
 
+from client.support import CONFIG_MAP, CONFIG_MAPS, config_map, until
 from kubekin import ApiError, Kind
 from kubekin._client import transport
 from kubekin._client.client import Client

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import pytest
-from client.support import CONFIG_MAP, CONFIG_MAPS, CRD, config_map, things, things_crd, until
 
+from client.support import CONFIG_MAP, CONFIG_MAPS, CRD, config_map, things, things_crd, until
 from kubekin._client import transport, watch
 from kubekin._client.client import Client
 from kubekin._client.config import load_config

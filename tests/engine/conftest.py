@@ -1,6 +1,6 @@
 import pytest
-from engine.support import Thing, World
 
+from engine.support import Thing, World
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster
 

@@ -3,8 +3,6 @@
 import os
 
 import msgspec
-from engine.stepped import Stepped
-from engine.support import CONFIG_MAP, SERVICE, THING, Thing, config_map, manifest, thing
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -14,6 +12,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from engine.stepped import Stepped
+from engine.support import CONFIG_MAP, SERVICE, THING, Thing, config_map, manifest, thing
 from kubekin import Operator, Watch
 from kubekin._model.schema import Schema
 

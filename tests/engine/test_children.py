@@ -3,6 +3,7 @@
 import base64
 
 import pytest
+
 from engine.support import (
     CONFIG_MAP,
     DEPLOYMENT,
@@ -22,7 +23,6 @@ from engine.support import (
     uid,
     writes_to,
 )
-
 from kubekin import Kind, Operator
 from kubekin.testing import Running
 

@@ -4,8 +4,8 @@ import asyncio
 import threading
 
 import pytest
-from engine.support import CONFIG_MAP, THING, Thing, config_map, event, run_once, thing
 
+from engine.support import CONFIG_MAP, THING, Thing, config_map, event, run_once, thing
 from kubekin import (
     KubekinError,
     Operator,

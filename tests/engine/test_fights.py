@@ -1,8 +1,8 @@
 """It does not fight, and does not take a busy input for a fight."""
 
 import pytest
-from engine.support import CONFIG_MAP, THING, Thing, config_map, event, maker, thing, writes_to
 
+from engine.support import CONFIG_MAP, THING, Thing, config_map, event, maker, thing, writes_to
 from kubekin import Operator
 from kubekin._engine.damping import CALM, FREE_STRIKES, Damper
 from kubekin.testing import Running

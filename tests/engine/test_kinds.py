@@ -1,7 +1,6 @@
 """Kinds that come and go, on the server or in what a controller reads."""
 
 from engine.support import CONFIG_MAP, SECRET, Thing, config_map, manifest, names, run_once, thing
-
 from kubekin import Kind, Operator, Resource, Struct, resource
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Running

@@ -4,6 +4,7 @@ import shlex
 
 import msgspec
 import pytest
+
 from engine.support import (
     CLUSTER_ROLE,
     CONFIG_MAP,
@@ -22,7 +23,6 @@ from engine.support import (
     uid,
     writes_to,
 )
-
 from kubekin import Operator, Watch, index
 from kubekin.models.core_v1 import ConfigMap
 from kubekin.models.meta_v1 import ObjectMeta

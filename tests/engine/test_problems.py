@@ -1,8 +1,8 @@
 """`ctx.problems(kind)`: what would make a read wait."""
 
 import pytest
-from engine.support import CONFIG_MAP, SERVICE, Thing, ThingStatus, World, event, thing
 
+from engine.support import CONFIG_MAP, SERVICE, Thing, ThingStatus, World, event, thing
 from kubekin import Operator
 from kubekin.testing import Running
 

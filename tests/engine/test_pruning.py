@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+
 from engine.support import (
     CONFIG_MAP,
     SERVICE,
@@ -19,7 +20,6 @@ from engine.support import (
     uid,
     writes_to,
 )
-
 from kubekin import Kind, KubekinError, Operator, Resource, Struct, Watch, index, resource
 from kubekin.testing import Running
 

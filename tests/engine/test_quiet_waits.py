@@ -1,7 +1,6 @@
 """A wait that every start-up has is not reported."""
 
 from engine.support import CONFIG_MAP, SERVICE, Thing, config_map, run_once, thing
-
 from kubekin import Operator
 from kubekin.testing import Running
 

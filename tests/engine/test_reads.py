@@ -1,11 +1,11 @@
 """A change wakes those who read it, and nobody else."""
 
 import pytest
-from engine.driver import Driver
-from engine.support import CONFIG_MAP, Thing, config_map
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.driver import Driver
+from engine.support import CONFIG_MAP, Thing, config_map
 from kubekin import Kind, Operator, derived, index
 from kubekin.models.meta_v1 import LabelSelector, LabelSelectorRequirement
 

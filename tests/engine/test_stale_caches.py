@@ -3,6 +3,7 @@
 import secrets
 
 import pytest
+
 from engine.support import (
     CONFIG_MAP,
     SECRET,
@@ -17,7 +18,6 @@ from engine.support import (
     thing,
     uid,
 )
-
 from kubekin import Operator
 from kubekin.models.core_v1 import Secret
 from kubekin.models.meta_v1 import ObjectMeta

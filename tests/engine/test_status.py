@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+
 from engine.support import (
     GROUP,
     INGRESS,
@@ -16,7 +17,6 @@ from engine.support import (
     thing,
     writes_to,
 )
-
 from kubekin import Kind, Operator, Watch
 from kubekin.testing import Cluster, Running
 

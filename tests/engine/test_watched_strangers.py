@@ -1,8 +1,8 @@
 """Reading a kind beside one's own children of it: where it is watched, and whose each object is."""
 
 import pytest
-from engine.support import CONFIG_MAP, Thing, config_map, run_once, thing
 
+from engine.support import CONFIG_MAP, Thing, config_map, run_once, thing
 from kubekin import KubekinError, Operator, Struct, Watch
 from kubekin.testing import Running
 

@@ -1,6 +1,6 @@
 import pytest
-from engine.support import Thing
 
+from engine.support import Thing
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster
 

@@ -4,6 +4,7 @@ import secrets
 import threading
 
 import pytest
+
 from engine.support import (
     CLUSTER_ROLE,
     CONFIG_MAP,
@@ -16,7 +17,6 @@ from engine.support import (
     names,
     thing,
 )
-
 from kubekin import Kind, KubekinError, Operator
 from kubekin._controlplane.waiting import wait
 from kubekin.testing import Running, check_convergence

@@ -1,6 +1,7 @@
 """Other subjects, operators and controllers that meet on the same objects."""
 
 import pytest
+
 from engine.support import (
     CONFIG_MAP,
     DEPLOYMENT,
@@ -15,7 +16,6 @@ from engine.support import (
     run_once,
     thing,
 )
-
 from kubekin import Kind, Operator, Watch
 from kubekin.testing import Running
 

@@ -5,7 +5,6 @@ import dataclasses
 from collections import Counter
 
 from engine.support import CONFIG_MAP, SECRET, config_map, maker, manifest, names, thing
-
 from kubekin import Kind, Operator, Resource, index, resource
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Running

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
 from engine.support import (
     DEPLOYMENT,
     SECRET,
@@ -18,7 +19,6 @@ from engine.support import (
     thing,
     writes_to,
 )
-
 from kubekin import Kind
 from kubekin._controlplane.certificates import Authority
 from kubekin.testing import Running

@@ -2,9 +2,9 @@
 
 import os
 
-from engine.support import CLUSTER_ROLE, Thing, World
 from msgspec import field
 
+from engine.support import CLUSTER_ROLE, Thing, World
 from kubekin import Kind, Operator, Resource, Struct, Watch, resource
 from kubekin.models.core_v1 import ConfigMap, Pod, Secret
 

@@ -3,15 +3,15 @@
 import contextlib
 
 import pytest
-from engine.support import DEPLOYMENT, INGRESS, SECRET, SERVICE, manifest, names
-from manifests.support import applied, container, manifests, only
-from runtime.support import kubeconfig_of, launcher
-from upstream import crds_for
 
+from engine.support import DEPLOYMENT, INGRESS, SECRET, SERVICE, manifest, names
 from kubekin import Kind
 from kubekin._model.kinds import kind_of
 from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators import cert_issuer, cluster_ingress, config_sync, dns_policy, ingress_istio
+from manifests.support import applied, container, manifests, only
+from runtime.support import kubeconfig_of, launcher
+from upstream import crds_for
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 """`kubekin manifests`."""
 
 import pytest
-from manifests.support import container, manifests, only, rules
 
 from kubekin import ApiError, Kind, KubekinError, Operator, Resource, resource
 from kubekin._cli.main import main
 from kubekin._manifests.crds import crd_for
 from kubekin.models.core_v1 import Pod
+from manifests.support import container, manifests, only, rules
 
 SAMPLE = "manifests.targets"
 READ = "get list watch"

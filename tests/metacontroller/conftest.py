@@ -1,4 +1,8 @@
 import pytest
+
+from kubekin._metacontroller.models import MODELS
+from kubekin.operators.ingress_istio import Gateway
+from kubekin.testing import Cluster
 from metacontroller.support import (
     COMPOSITE,
     DECORATOR,
@@ -10,10 +14,6 @@ from metacontroller.support import (
     World,
 )
 from upstream import crds_for
-
-from kubekin._metacontroller.models import MODELS
-from kubekin.operators.ingress_istio import Gateway
-from kubekin.testing import Cluster
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Related status, and children in other namespaces."""
 
+from kubekin import Kind
 from metacontroller.support import (
     COMPOSITE,
     CONFIG_MAP,
@@ -15,8 +16,6 @@ from metacontroller.support import (
     rule,
     uid,
 )
-
-from kubekin import Kind
 
 GATEWAY = Kind("networking.istio.io/v1", "Gateway")
 RELATED_STATUS = {"kubekin.dev/related-status": "ingresses.networking.k8s.io"}

@@ -10,7 +10,6 @@ import urllib.request
 
 import pytest
 import yaml
-from metacontroller.support import CONFIG_MAP, config_map, rule
 from prometheus_client.parser import text_string_to_metric_families
 
 from kubekin import Kind
@@ -18,6 +17,7 @@ from kubekin._cli import metacontroller as command
 from kubekin._cli.main import Parser, main
 from kubekin._metacontroller.settings import Settings
 from kubekin._model.selectors import selector_of
+from metacontroller.support import CONFIG_MAP, config_map, rule
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 NO_PORTS = ["--metrics-address=0", "--health-probe-bind-address=0"]

@@ -5,6 +5,8 @@ import subprocess
 import threading
 
 import pytest
+
+from kubekin._metacontroller.merge import LAST_APPLIED
 from metacontroller.support import (
     COMPOSITE,
     CONFIG_MAP,
@@ -21,8 +23,6 @@ from metacontroller.support import (
     rule,
     uid,
 )
-
-from kubekin._metacontroller.merge import LAST_APPLIED
 
 NODE_HOOK = """
 const server = require("http").createServer((request, response) => {

@@ -4,6 +4,8 @@ import hashlib
 import json
 
 import pytest
+
+from kubekin._metacontroller.merge import LAST_APPLIED
 from metacontroller.support import (
     CONFIG_MAP,
     GROUP,
@@ -18,8 +20,6 @@ from metacontroller.support import (
     rule,
     uid,
 )
-
-from kubekin._metacontroller.merge import LAST_APPLIED
 
 NAMES = ["c", "a", "b"]  # the hook's order
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}

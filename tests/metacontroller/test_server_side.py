@@ -1,8 +1,7 @@
 """The server-side-apply strategy."""
 
-from metacontroller.support import CONFIG_MAP, POD, SECRET, config_map, make, owner, pod, rule, uid
-
 from kubekin._metacontroller.merge import LAST_APPLIED
+from metacontroller.support import CONFIG_MAP, POD, SECRET, config_map, make, owner, pod, rule, uid
 
 
 def test_an_in_place_child_changes_strategy_and_is_then_left_alone(world, cluster):

@@ -11,6 +11,9 @@ import time
 from types import SimpleNamespace
 
 import pytest
+
+from kubekin._controlplane.certificates import Authority
+from kubekin._metacontroller import store, webhook
 from metacontroller.support import (
     COMPOSITE,
     CONFIG_MAP,
@@ -25,9 +28,6 @@ from metacontroller.support import (
     make,
     rule,
 )
-
-from kubekin._controlplane.certificates import Authority
-from kubekin._metacontroller import store, webhook
 
 CHILD = {"children": [config_map("a")]}
 

@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
-from models.support import assert_holds_every_field, assert_survives, kinds_in
 from rich.pretty import pretty_repr
 
 import kubekin.models
@@ -17,6 +16,7 @@ from kubekin._yaml import load_documents
 from kubekin.models import apiextensions_v1, apps_v1, coordination_v1, core_v1, networking_v1
 from kubekin.models.discovery_v1 import EndpointSlice
 from kubekin.models.meta_v1 import LabelSelector, ObjectMeta
+from models.support import assert_holds_every_field, assert_survives, kinds_in
 
 MODULES = [
     importlib.import_module(f"kubekin.models.{found.name}")

@@ -1,9 +1,8 @@
 import subprocess
 import sys
 
-from models.support import assert_lint_free
-
 from kubekin._yaml import load_documents
+from models.support import assert_lint_free
 
 SITES = '''\
 from kubekin import Context, Operator, Resource, Struct, resource

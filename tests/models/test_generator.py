@@ -8,6 +8,16 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from kubekin._cli.main import main
+from kubekin._codegen.modules import user_module
+from kubekin._codegen.sources import from_crds
+from kubekin._codegen.words import field_name, singular
+from kubekin._manifests.crds import crd_for
+from kubekin._model.kinds import info_of
+from kubekin._model.wire import to_wire
+from kubekin._yaml import dump_documents
+from kubekin.models.meta_v1 import Condition, ObjectMeta
 from models.support import (
     INTEGER,
     STRING,
@@ -20,16 +30,6 @@ from models.support import (
     record,
     round_trip,
 )
-
-from kubekin._cli.main import main
-from kubekin._codegen.modules import user_module
-from kubekin._codegen.sources import from_crds
-from kubekin._codegen.words import field_name, singular
-from kubekin._manifests.crds import crd_for
-from kubekin._model.kinds import info_of
-from kubekin._model.wire import to_wire
-from kubekin._yaml import dump_documents
-from kubekin.models.meta_v1 import Condition, ObjectMeta
 
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
 TIME = {**STRING, "format": "date-time"}

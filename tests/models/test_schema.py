@@ -1,6 +1,5 @@
 import msgspec
 import pytest
-from models.support import INTEGER, STRING, array, crd, record
 
 from kubekin import Kind, KubekinError, Resource, Struct, resource
 from kubekin._controlplane import Cluster
@@ -9,6 +8,7 @@ from kubekin._model.schema import Schema
 from kubekin.models.apiextensions_v1 import CustomResourceDefinition
 from kubekin.models.core_v1 import Pod
 from kubekin.models.meta_v1 import Condition
+from models.support import INTEGER, STRING, array, crd, record
 
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
 GADGET = record(

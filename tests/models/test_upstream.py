@@ -3,13 +3,6 @@
 from copy import deepcopy
 
 import pytest
-from models.support import (
-    assert_holds_every_field,
-    assert_lint_free,
-    assert_survives,
-    imported,
-    kinds_in,
-)
 
 from kubekin._cli.shipped_models import FOLDER
 from kubekin._codegen.gateway import gateway_module
@@ -17,6 +10,13 @@ from kubekin._codegen.modules import user_module
 from kubekin._codegen.sources import from_crds
 from kubekin._yaml import load_documents
 from kubekin.models import gateway_v1
+from models.support import (
+    assert_holds_every_field,
+    assert_lint_free,
+    assert_survives,
+    imported,
+    kinds_in,
+)
 
 OBJECTS = b"""
 gateway.networking.k8s.io/v1 GatewayClass: {spec: {controllerName: example.com/x}}

@@ -6,11 +6,10 @@ import hashlib
 import time
 from datetime import datetime
 
-from upstream import crds_for
-
 from kubekin import Kind
 from kubekin.operators import ingress_istio
 from kubekin.testing import Running
+from upstream import crds_for
 
 INGRESS = Kind("networking.k8s.io/v1", "Ingress")
 CLASS = Kind("networking.k8s.io/v1", "IngressClass")

@@ -1,6 +1,11 @@
 """One ClusterIngress: its children and its status."""
 
 import pytest
+
+from kubekin import ApiError
+from kubekin.models.apps_v1 import Deployment
+from kubekin.models.core_v1 import Service
+from kubekin.operators.cluster_ingress import Address
 from operators.cluster_ingress_support import (
     AVAILABLE,
     HEALTHY,
@@ -17,11 +22,6 @@ from operators.cluster_ingress_support import (
     sent_statuses,
     verdicts,
 )
-
-from kubekin import ApiError
-from kubekin.models.apps_v1 import Deployment
-from kubekin.models.core_v1 import Service
-from kubekin.operators.cluster_ingress import Address
 
 PENDING = ("False", "LoadBalancerPending")
 NO_SERVICE = ("False", "ServiceNotFound")

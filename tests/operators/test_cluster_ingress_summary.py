@@ -3,6 +3,11 @@
 from datetime import timedelta
 
 import pytest
+
+from kubekin._cli.main import main
+from kubekin.models.apps_v1 import Deployment
+from kubekin.models.meta_v1 import ObjectMeta
+from kubekin.operators.cluster_ingress import OperatorStatus
 from operators.cluster_ingress_support import (
     AVAILABLE,
     HEALTHY,
@@ -17,11 +22,6 @@ from operators.cluster_ingress_support import (
     sent_statuses,
     verdicts,
 )
-
-from kubekin._cli.main import main
-from kubekin.models.apps_v1 import Deployment
-from kubekin.models.meta_v1 import ObjectMeta
-from kubekin.operators.cluster_ingress import OperatorStatus
 
 EMPTY = HEALTHY | {"Available": ("True", "NoIngresses")}
 UNAVAILABLE = ("False", "IngressUnavailable")

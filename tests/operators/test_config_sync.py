@@ -1,14 +1,14 @@
 """The Config operator, with each replica in a process of its own."""
 
 import pytest
+
 from cli.support import kubekin
 from engine.support import CONFIG_MAP, allow, config_map, manifest, names
-from runtime.support import LEASE, POD, launcher
-
 from kubekin import Kind, Resource, resource
 from kubekin._manifests.crds import crd_for
 from kubekin._operator import defined_models
 from kubekin.operators.config_sync import operator
+from runtime.support import LEASE, POD, launcher
 
 TARGET = "kubekin.operators.config_sync"
 PATIENCE = 120  # outlasts a Lease, and a round of the garbage collector's discovery

@@ -3,6 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+
+from kubekin._demos import dns_policy as demo
+from kubekin._demos.stage import Stage
+from kubekin.models.core_v1 import Namespace
+from kubekin.models.gateway_v1 import Gateway
+from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, Settings
+from kubekin.operators.dns_policy._endpoints import site_code
+from kubekin.testing import Cluster, ControlPlane
 from operators.dns_policy_support import (
     AFFECTED,
     API,
@@ -18,14 +26,6 @@ from operators.dns_policy_support import (
     manifest,
 )
 from upstream import crds_for
-
-from kubekin._demos import dns_policy as demo
-from kubekin._demos.stage import Stage
-from kubekin.models.core_v1 import Namespace
-from kubekin.models.gateway_v1 import Gateway
-from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, Settings
-from kubekin.operators.dns_policy._endpoints import site_code
-from kubekin.testing import Cluster, ControlPlane
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,10 @@
 import re
 
 import pytest
+
+from kubekin._cli.main import main
+from kubekin.operators.ingress_istio import Settings
+from kubekin.operators.ingress_istio._hosts import object_name
 from operators.ingress_istio_support import (
     ADDRESS,
     CLASS,
@@ -21,10 +25,6 @@ from operators.ingress_istio_support import (
     running_world,
     uid,
 )
-
-from kubekin._cli.main import main
-from kubekin.operators.ingress_istio import Settings
-from kubekin.operators.ingress_istio._hosts import object_name
 
 
 @pytest.fixture

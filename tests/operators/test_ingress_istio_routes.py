@@ -3,6 +3,8 @@
 import re
 
 import pytest
+
+from kubekin.operators.ingress_istio._hosts import object_name
 from operators.ingress_istio_support import (
     INGRESS,
     SERVICE,
@@ -13,8 +15,6 @@ from operators.ingress_istio_support import (
     running_world,
     uid,
 )
-
-from kubekin.operators.ingress_istio._hosts import object_name
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The address that the Ingress operator publishes."""
 
 import pytest
+
+from kubekin.operators.ingress_istio._hosts import object_name
 from operators.ingress_istio_support import (
     ADDRESS,
     GATEWAY,
@@ -11,8 +13,6 @@ from operators.ingress_istio_support import (
     rule,
     running_world,
 )
-
-from kubekin.operators.ingress_istio._hosts import object_name
 
 
 @pytest.fixture

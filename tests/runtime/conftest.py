@@ -1,8 +1,8 @@
 import pytest
-from engine.support import Thing
-from runtime.support import launcher
 
+from engine.support import Thing
 from kubekin._manifests.crds import crd_for
+from runtime.support import launcher
 
 
 @pytest.fixture

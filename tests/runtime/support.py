@@ -7,9 +7,9 @@ import re
 import signal
 from pathlib import Path
 
-from cli.support import started
 from prometheus_client.parser import text_string_to_metric_families
 
+from cli.support import started
 from kubekin import Kind
 from kubekin._controlplane.kubeconfig import Access
 from kubekin._controlplane.waiting import wait

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 from engine.support import CONFIG_MAP, Thing, maker
-
 from kubekin import Operator
 from kubekin._runtime import lease
 

@@ -6,12 +6,11 @@ import subprocess
 import sys
 
 from engine.support import Thing, manifest
-from manifests.support import manifests, rules
-from runtime.support import TESTS, fetch, running_with
-
 from kubekin import Kind
 from kubekin._manifests.crds import crd_for
 from kubekin._operator import defined_models
+from manifests.support import manifests, rules
+from runtime.support import TESTS, fetch, running_with
 
 
 def saved(page, folder, more=""):

@@ -6,6 +6,7 @@ import threading
 from datetime import UTC, datetime
 
 import pytest
+
 from cli.support import kubekin
 from engine.support import (
     CONFIG_MAP,
@@ -19,9 +20,8 @@ from engine.support import (
     thing,
     uid,
 )
-from runtime.support import LEASE, TESTS, running_with
-
 from kubekin import KubekinError, Operator
+from runtime.support import LEASE, TESTS, running_with
 
 MAKER = "runtime.targets"
 DEADLINE = 10  # of a Lease that lasts 15 s

@@ -3,13 +3,13 @@
 import asyncio
 
 import pytest
-from engine.support import manifest
-from runtime.support import LEASE, running_with
-from runtime.targets import split
 
+from engine.support import manifest
 from kubekin._client.client import Client
 from kubekin._client.config import load_config
 from kubekin._runtime.lease import Lease, LeaseLostError, Timing
+from runtime.support import LEASE, running_with
+from runtime.targets import split
 
 
 def candidate(cluster, seconds, lost=lambda error: None, kubeconfig=None):

@@ -8,7 +8,6 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runtime.support import fetch, running_with
 
 from kubekin import Kind, KubekinError, Operator, ReplicaStatus, Resource, Struct, resource
 from kubekin._effects.by_pod import label_value, object_name
@@ -17,6 +16,7 @@ from kubekin._model.replicas import uid_field
 from kubekin._operator import defined_models
 from kubekin.models.core_v1 import ConfigMap, Secret
 from kubekin.models.meta_v1 import ObjectMeta
+from runtime.support import fetch, running_with
 
 GROUP = "loads.test/v1"
 REPORT = Kind(GROUP, "RulePodStatus")

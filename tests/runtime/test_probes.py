@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 import pytest
-from engine.support import CONFIG_MAP, THING, Thing, allow, config_map, maker, names, thing
-from runtime.support import fetch, running_with
 
+from engine.support import CONFIG_MAP, THING, Thing, allow, config_map, maker, names, thing
 from kubekin import Kind, KubekinError, Operator, Resource, Struct, Watch, resource
 from kubekin._cli.main import main
 from kubekin._runtime.options import Address
+from runtime.support import fetch, running_with
 
 MAKER = "runtime.targets"
 

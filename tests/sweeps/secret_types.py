@@ -1,7 +1,6 @@
 """Reads every Secret in the cluster, through a model that leaves their data out."""
 
 from engine.support import Thing
-
 from kubekin import Operator, Resource, resource
 
 

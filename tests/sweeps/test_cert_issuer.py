@@ -2,10 +2,10 @@ import base64
 
 import pytest
 from cryptography import x509
-from sweeps.support import NAMESPACE, SECRET, names, put, sweep
 
 from kubekin import Kind
 from kubekin.operators.cert_issuer import Settings, operator
+from sweeps.support import NAMESPACE, SECRET, names, put, sweep
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

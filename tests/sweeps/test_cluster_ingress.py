@@ -1,6 +1,9 @@
 from datetime import timedelta
 
 import pytest
+
+from kubekin.models.apps_v1 import Deployment
+from kubekin.operators.cluster_ingress import ClusterIngress, OperatorStatus, Settings, operator
 from operators.cluster_ingress_support import (
     AVAILABLE,
     HEALTHY,
@@ -11,9 +14,6 @@ from operators.cluster_ingress_support import (
     verdicts,
 )
 from sweeps.support import SERVICE, put, sweep
-
-from kubekin.models.apps_v1 import Deployment
-from kubekin.operators.cluster_ingress import ClusterIngress, OperatorStatus, Settings, operator
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

@@ -1,8 +1,8 @@
 import pytest
-from sweeps.support import NAMESPACE, names, put, sweep
 
 from kubekin import Kind
 from kubekin.operators.config_sync import operator
+from sweeps.support import NAMESPACE, names, put, sweep
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

@@ -1,10 +1,10 @@
 import pytest
-from sweeps.support import names, put, sweep
-from upstream import crds_for
 
 from kubekin import Kind
-from kubekin._demos.dns_policy import Gateway
+from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator
+from sweeps.support import names, put, sweep
+from upstream import crds_for
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

@@ -1,4 +1,6 @@
 import pytest
+
+from kubekin.operators.ingress_istio import Gateway, Settings, VirtualService, operator
 from operators.ingress_istio_support import (
     ADDRESS,
     CLASS,
@@ -13,8 +15,6 @@ from operators.ingress_istio_support import (
 )
 from sweeps.support import NAMESPACE, SECRET, SERVICE, names, put, sweep
 from upstream import crds_for
-
-from kubekin.operators.ingress_istio import Gateway, Settings, VirtualService, operator
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
 from cli.support import started
 from engine.support import SECRET, Thing, manifest, thing
-
 from kubekin import Operator
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster, ControlPlane, Relay, Running

@@ -1,4 +1,8 @@
 import pytest
+
+from kubekin._metacontroller.models import MODELS
+from kubekin._metacontroller.settings import Settings
+from kubekin._metacontroller.supervisor import Supervisor
 from metacontroller.support import (
     COMPOSITE,
     CONFIG_MAP,
@@ -12,10 +16,6 @@ from metacontroller.support import (
 )
 from sweeps.support import SECRET, names, put, sweep
 from upstream import crds_for
-
-from kubekin._metacontroller.models import MODELS
-from kubekin._metacontroller.settings import Settings
-from kubekin._metacontroller.supervisor import Supervisor
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
 

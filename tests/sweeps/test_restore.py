@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from engine.support import CONFIG_MAP, SECRET, Thing, config_map, maker, manifest, names, thing
 
+from engine.support import CONFIG_MAP, SECRET, Thing, config_map, maker, manifest, names, thing
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster, ControlPlane, Running
 

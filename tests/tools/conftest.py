@@ -3,10 +3,10 @@ import logging
 from typing import NamedTuple
 
 import pytest
-from tools.support import as_list, operator
 
 from kubekin._cli.main import main
 from kubekin.testing import Cluster, crds_of
+from tools.support import as_list, operator
 
 
 class Result(NamedTuple):

@@ -2,6 +2,13 @@ import http.client
 import re
 
 import pytest
+
+from kubekin import Operator, derived, index
+from kubekin._controlplane.plane import free_ports
+from kubekin._inspection import history
+from kubekin._inspection.explanation import explain
+from kubekin.models.core_v1 import ConfigMap, Service
+from kubekin.testing import simulate
 from tools.support import (
     PASSWORD,
     TARGET,
@@ -14,13 +21,6 @@ from tools.support import (
     service,
     spawn,
 )
-
-from kubekin import Operator, derived, index
-from kubekin._controlplane.plane import free_ports
-from kubekin._inspection import history
-from kubekin._inspection.explanation import explain
-from kubekin.models.core_v1 import ConfigMap, Service
-from kubekin.testing import simulate
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+
 from tools.support import TARGET, config_map, ingress, order, service
 
 ODD = 'a"b<i>&amp;\\N]|`x`\n'

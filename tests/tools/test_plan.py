@@ -3,6 +3,12 @@ import io
 import sys
 
 import pytest
+
+from kubekin import Kind
+from kubekin._client.config import load_config
+from kubekin._inspection.dry_run import WouldChangeError, connect
+from kubekin.models.core_v1 import ConfigMap
+from kubekin.testing import Running
 from tools.support import (
     DEPLOYMENT,
     PASSWORD,
@@ -17,12 +23,6 @@ from tools.support import (
     order,
     secret,
 )
-
-from kubekin import Kind
-from kubekin._client.config import load_config
-from kubekin._inspection.dry_run import WouldChangeError, connect
-from kubekin.models.core_v1 import ConfigMap
-from kubekin.testing import Running
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 

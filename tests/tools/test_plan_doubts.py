@@ -1,10 +1,10 @@
 """What `plan` does not know, it says."""
 
 import pytest
-from tools.support import PASSWORD, TARGET, config_map, ingress, manifest, operator, order, secret
 
 from kubekin import Kind
 from kubekin.testing import Running, simulate
+from tools.support import PASSWORD, TARGET, config_map, ingress, manifest, operator, order, secret
 
 KINDS = (Kind("tools.test/v1", "Order"), Kind("v1", "ConfigMap"), Kind("v1", "Secret"))
 

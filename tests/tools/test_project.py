@@ -10,9 +10,9 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 
 import pytest
-from tools.support import spawn
 
 from kubekin._controlplane.waiting import wait
+from tools.support import spawn
 
 
 @pytest.fixture

@@ -2,6 +2,13 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
+
+from kubekin import Kind, KubekinError, Operator, Struct, Watch, derived, index
+from kubekin.models.core_v1 import ConfigMap, Namespace, Service
+from kubekin.models.gateway_v1 import Gateway
+from kubekin.models.meta_v1 import ObjectMeta
+from kubekin.models.networking_v1 import Ingress
+from kubekin.testing import Running, crds_of, simulate
 from tools.support import (
     DEPLOYMENT,
     PASSWORD,
@@ -15,13 +22,6 @@ from tools.support import (
     secret,
     service,
 )
-
-from kubekin import Kind, KubekinError, Operator, Struct, Watch, derived, index
-from kubekin.models.core_v1 import ConfigMap, Namespace, Service
-from kubekin.models.gateway_v1 import Gateway
-from kubekin.models.meta_v1 import ObjectMeta
-from kubekin.models.networking_v1 import Ingress
-from kubekin.testing import Running, crds_of, simulate
 
 
 def controlling(function, subject=Order, **declarations):

@@ -7,6 +7,9 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+
+from kubekin import Kind
+from kubekin.topology import Link, Topology
 from topology.support import (
     GATEWAY,
     POLICY,
@@ -19,9 +22,6 @@ from topology.support import (
     service,
     target,
 )
-
-from kubekin import Kind
-from kubekin.topology import Link, Topology
 
 NOTE = Kind("topology.test/v1", "Note")
 TOPOLOGY = Topology(

@@ -4,6 +4,10 @@ from typing import Any
 
 import msgspec
 import pytest
+
+from kubekin import Resource, Struct, resource
+from kubekin.models import gateway_v1
+from kubekin.topology import Topology
 from topology.support import (
     CLASS,
     GATEWAY,
@@ -23,10 +27,6 @@ from topology.support import (
     service,
     short,
 )
-
-from kubekin import Resource, Struct, resource
-from kubekin.models import gateway_v1
-from kubekin.topology import Topology
 
 WEB = {"name": "web", "port": 80}
 

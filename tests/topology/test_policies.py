@@ -3,6 +3,9 @@
 from copy import deepcopy
 
 import pytest
+
+from kubekin import KubekinError
+from kubekin.topology import PolicyKind, Topology
 from topology.support import (
     CLASS,
     GATEWAY,
@@ -22,9 +25,6 @@ from topology.support import (
     short,
     target,
 )
-
-from kubekin import KubekinError
-from kubekin.topology import PolicyKind, Topology
 
 OURS = "topology.test/colours"
 ON_CLASS, ON_GATEWAY = target(CLASS, "edge"), target(GATEWAY, "gw")

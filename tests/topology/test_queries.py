@@ -4,6 +4,12 @@ import itertools
 import json
 
 import pytest
+
+from kubekin import Kind, KubekinError
+from kubekin.models.core_v1 import ConfigMap
+from kubekin.models.gateway_v1 import Gateway
+from kubekin.models.meta_v1 import ObjectMeta
+from kubekin.topology import Link, Locator, PolicyKind, Sections, Topology
 from topology.support import (
     GATEWAY,
     HTTP,
@@ -21,12 +27,6 @@ from topology.support import (
     short,
     target,
 )
-
-from kubekin import Kind, KubekinError
-from kubekin.models.core_v1 import ConfigMap
-from kubekin.models.gateway_v1 import Gateway
-from kubekin.models.meta_v1 import ObjectMeta
-from kubekin.topology import Link, Locator, PolicyKind, Sections, Topology
 
 ITEM = Kind("topology.test/v1", "Item")
 CHAINS = Topology(targetables=[ITEM], links=[Link(ITEM, ITEM, lambda item: item["spec"]["after"])])

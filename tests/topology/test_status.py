@@ -4,8 +4,6 @@ from typing import Annotated, Any
 
 import pytest
 from msgspec import Meta
-from topology.support import GATEWAY, HTTP, POLICY, gateway, policy, route, target
-from upstream import crds_for
 
 from kubekin import Operator, Resource, Struct, Watch, derived, resource
 from kubekin.models.core_v1 import ConfigMap
@@ -13,6 +11,8 @@ from kubekin.models.gateway_v1 import Gateway, GatewayClass, GRPCRoute, HTTPRout
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.testing import Cluster, Running
 from kubekin.topology import AncestorStatus, Locator, PolicyKind, Topology
+from topology.support import GATEWAY, HTTP, POLICY, gateway, policy, route, target
+from upstream import crds_for
 
 OURS = "topology.test/colours"
 

@@ -4,6 +4,9 @@ import random
 from collections import Counter
 
 import pytest
+
+from kubekin import Kind, Operator, Watch, index
+from kubekin.topology import Link, Locator, PolicyKind, Topology
 from topology.support import (
     CLASS,
     GATEWAY,
@@ -30,9 +33,6 @@ from topology.support import (
     target,
     watching,
 )
-
-from kubekin import Kind, Operator, Watch, index
-from kubekin.topology import Link, Locator, PolicyKind, Topology
 
 PLAIN = Topology(policies=[POLICY])
 NOTE = Kind("topology.test/v1", "Note")

@@ -12,7 +12,7 @@ test: $(READY)
 	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 sweep: $(READY)
-	$(BIN)/pytest -q -m sweep -n 2 tests/sweeps $(ARGS)
+	$(BIN)/pytest -q -m sweep -n 2 $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)

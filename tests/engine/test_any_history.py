@@ -1,8 +1,7 @@
 """After any changes, restarts and late events, the result is that of evaluating afresh."""
 
-import os
-
 import msgspec
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -16,8 +15,6 @@ from engine.stepped import Stepped
 from engine.support import CONFIG_MAP, SERVICE, THING, Thing, config_map, manifest, thing
 from kubekin import Operator, Watch
 from kubekin._model.schema import Schema
-
-HISTORIES = int(os.environ.get("KUBEKIN_HISTORIES", "5"))
 
 PLACE = st.integers(0, 1)
 SUBJECT = st.tuples(PLACE, st.sampled_from("ab"))
@@ -203,7 +200,10 @@ THEIRS = {
 }
 
 
-def test_any_history_ends_as_declared(cluster, caplog):
+@pytest.mark.parametrize(
+    "histories", [5, pytest.param(60, marks=[pytest.mark.sweep, pytest.mark.timeout(900)])]
+)
+def test_any_history_ends_as_declared(cluster, caplog, histories):
     schemas = {
         kind: Schema.of_kind(
             msgspec.json.encode(cluster.request("GET", f"/openapi/v3/{path}")), kind
@@ -211,7 +211,7 @@ def test_any_history_ends_as_declared(cluster, caplog):
         for kind, path in ((THING, f"apis/{THING.api_version}"), (SERVICE, "api/v1"))
     }
     limits = settings(
-        max_examples=HISTORIES, stateful_step_count=25, suppress_health_check=list(HealthCheck)
+        max_examples=histories, stateful_step_count=25, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(lambda: History(cluster, schemas), settings=limits)
     assert "kubekin failed" not in caplog.text

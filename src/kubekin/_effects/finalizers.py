@@ -73,7 +73,7 @@ class ObsoleteFinalizers:
         }
         self._pending: dict[tuple[View, Key], None] = {}
         self.problems: dict[tuple[View, Key], str] = {}
-        self.released = 0
+        self.released: set[tuple[str, str]] = set()  # UID and finalizer; views can repeat one
         self._found = asyncio.Event()
         for state in engine.cache.kinds.values():
             for view in state.views.values():
@@ -128,5 +128,5 @@ class ObsoleteFinalizers:
             )
             if latest is not None:
                 self._engine.cache.observe(view.kind, latest)  # other views hold this object too
-            self.released += 1
+            self.released.add((entry.meta.uid, finalizer))
             log.info("released %s from %s: it has no cleanup", finalizer, Ref(view.kind, *key))

@@ -79,4 +79,4 @@ async def _run_to_the_end(instance: Instance) -> Outcome:
         await asyncio.gather(task, return_exceptions=True)
     writes = engine.stats.counts.items()
     statuses = sum(count for key, count in writes if key[0] == "writes" and key[-1] == "ok")
-    return Outcome(statuses, instance.finalizers.released, problems)
+    return Outcome(statuses, len(instance.finalizers.released), problems)

@@ -425,7 +425,7 @@ class TestDeletion:
             cluster.wait(lambda: cluster.get(ConfigMap, "sibling") is None)
             name = child["metadata"]["name"]
             event, *_ = cluster.wait(lambda: cluster.events(name, namespace="*"))
-            assert event["reason"] == "OwnerRefInvalidNamespace"
+            assert event.reason == "OwnerRefInvalidNamespace"
             assert cluster.get(ClusterRole, name) == child
 
     def test_an_apply_silently_fails_to_remove_a_shared_finalizer(self, cluster):

@@ -104,7 +104,7 @@ def test_uninstall_releases_finalizers_and_claims(cluster, service, run):
     def uninstall(kubeconfig):
         return kubekin("uninstall", TARGET, "--kubeconfig", kubeconfig, env=ENV)
 
-    refused = uninstall(cluster.kubeconfig_for([allow("*", verbs=["list", "watch"])]).kubeconfig)
+    refused = uninstall(cluster.new_account([allow("*", verbs=["list", "watch"])]).kubeconfig)
     assert refused.returncode == 2
     assert f"cannot release a finalizer of Thing {cluster.namespace}/a" in refused.stderr
 

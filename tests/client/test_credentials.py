@@ -69,8 +69,8 @@ class Plugin:
     ],
 )
 async def test_the_same_identity_as_kubectl(case, control_plane, config, cluster, server, tmp_path):
-    certificate, key = control_plane.client_certificate("carol", groups=["team"])
-    other = load_config(str(cluster.kubeconfig_for([]).kubeconfig)).token
+    certificate, key = control_plane._client_certificate("carol", groups=["team"])
+    other = load_config(str(cluster.new_account([]).kubeconfig)).token
     for name, content in {"crt": certificate, "key": key, "token": f"{other}\n".encode()}.items():
         (tmp_path / name).write_bytes(content)
     helper = Plugin(tmp_path)
@@ -133,7 +133,7 @@ async def test_in_a_pod_a_replaced_token_is_read_on_401(config, tmp_path, monkey
 async def test_files_are_read_again_in_time(control_plane, config, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(credentials, "REREAD_SECONDS", 0)
     crt, key, token = (tmp_path / name for name in ("crt", "key", "token"))
-    first, second = (control_plane.client_certificate(name) for name in ("first", "second"))
+    first, second = (control_plane._client_certificate(name) for name in ("first", "second"))
     crt.write_bytes(first[0])
     key.write_bytes(first[1])
     async with Client(replace(config, token="", certificate=crt, key=key)) as client:
@@ -207,7 +207,7 @@ def test_a_key_leaves_no_file(in_memory, control_plane, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     if not in_memory:
         monkeypatch.delattr(os, "memfd_create", raising=False)
-    certificate, key = control_plane.client_certificate("carol")
+    certificate, key = control_plane._client_certificate("carol")
     locked = serialization.load_pem_private_key(key, None).private_bytes(
         PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"x")
     )

@@ -134,7 +134,7 @@ async def test_a_cut_watch_resumes_without_a_list(relay, relayed, cluster, names
 
 async def test_a_forbidden_watch_stays_failed_until_granted(cluster, namespace):
     rule = {"apiGroups": [""], "resources": ["configmaps"]}
-    account = cluster.kubeconfig_for([rule | {"verbs": ["list"]}])
+    account = cluster.new_account([rule | {"verbs": ["list"]}])
     async with following(load_config(str(account.kubeconfig)), namespace) as mirror:
         await until(lambda: len(mirror.errors) == 3)
         assert mirror.calls == ["started", "finished", "failed", "failed", "failed"]

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import astuple
 
 import pytest
 
@@ -78,7 +79,7 @@ def test_a_model_gives_models_and_a_kind_gives_whole_dicts(cluster, namespace):
 
 
 def test_lists_are_limited_by_namespace_and_labels(cluster, namespace):
-    other = cluster.new_namespace("other")
+    other = cluster.new_namespace(prefix="other")
     cluster.create(raw("ConfigMap", "here", meta={"labels": {"of": namespace}}))
     cluster.create(
         raw("ConfigMap", "there", meta={"labels": {"of": namespace}, "namespace": other})
@@ -105,10 +106,7 @@ def test_patch_and_delete(cluster):
 
 def test_status_is_the_tests_to_set(cluster):
     cluster.apply(pod())
-    assert (
-        cluster.patch_status(Pod, "a", {"status": {"phase": "Running"}}).status.phase == "Running"
-    )
-    assert cluster.patch_status(Pod, "a", {"message": "bare"}).status.message == "bare"
+    assert cluster.patch_status(Pod, "a", {"phase": "Running"}).status.phase == "Running"
     claim = Pod(metadata=ObjectMeta(name="a"), status=PodStatus(message="applied"))
     assert cluster.apply_status(claim).status == PodStatus(phase="Running", message="applied")
 
@@ -179,15 +177,15 @@ def test_events_are_found_by_their_object(cluster, namespace):
     for name in "ab":
         about = {"kind": "ConfigMap", "name": name, "namespace": namespace}
         cluster.create(raw("Event", f"about-{name}", involvedObject=about, reason=name.upper()))
-    assert [event["reason"] for event in cluster.events()] == ["A", "B"]
-    assert [event["reason"] for event in cluster.events("b")] == ["B"]
+    assert [event.reason for event in cluster.events()] == ["A", "B"]
+    assert [event.reason for event in cluster.events("b")] == ["B"]
 
 
 def test_an_account_may_do_exactly_what_was_last_granted(cluster):
     def listing(plural):
         return [{"apiGroups": [""], "resources": [plural], "verbs": ["list"]}]
 
-    account = cluster.kubeconfig_for(listing("pods"))
+    account = cluster.new_account(listing("pods"))
     with closing(Connection(Access.read(account.kubeconfig))) as connection:
 
         def statuses():
@@ -212,7 +210,7 @@ def test_writes_are_the_operators_since_the_cluster_was_made(control_plane, clus
     with pytest.raises(ApiError):
         cluster.request("DELETE", f"{path}/b", headers=OPERATOR)
 
-    assert cluster.writes() == [
+    assert list(map(astuple, cluster.writes())) == [
         ("create", "pods", "", namespace, "a", 201),
         ("patch", "pods", "status", namespace, "a", 200),
         ("patch", "namespaces", "", "", namespace, 200),

@@ -50,7 +50,7 @@ def test_kubectl_verifies_it_and_is_the_admin(control_plane):
 
 @pytest.mark.parametrize(("groups", "status"), [(["system:masters"], 200), ([], 403)])
 def test_a_client_certificate_is_a_user_under_rbac(control_plane, tmp_path, groups, status):
-    pair = control_plane.client_certificate("someone", groups=groups)
+    pair = control_plane._client_certificate("someone", groups=groups)
     tls = trusting(Access.read(control_plane.kubeconfig).ca, tmp_path, pair)
     assert status_of(control_plane._port, "/api/v1/secrets", tls) == status
 
@@ -59,7 +59,7 @@ def test_nothing_is_open_without_credentials(control_plane, tmp_path):
     tls = trusting(Access.read(control_plane.kubeconfig).ca)
     assert status_of(control_plane._port, "/api/v1/secrets", tls) == 403
     etcd_ca = (control_plane._files.credentials / "etcd-ca.crt").read_bytes()
-    for pair in (None, control_plane.client_certificate("someone")):
+    for pair in (None, control_plane._client_certificate("someone")):
         with pytest.raises((ssl.SSLError, ConnectionError)):
             status_of(control_plane._etcd_port, "/version", trusting(etcd_ca, tmp_path, pair))
 
@@ -86,12 +86,12 @@ def test_a_whole_life_in_a_directory_that_holds_other_files(tmp_path, monkeypatc
         races = [[taken, *free_ports(2)], [*free_ports(2), taken]]
         monkeypatch.setattr(plane_module, "free_ports", lambda n: (races or [free_ports(n)]).pop())
         with ThreadPoolExecutor(1) as short_lived:
-            plane = short_lived.submit(ControlPlane(directory).__enter__).result()
+            plane = short_lived.submit(ControlPlane(directory=directory).__enter__).result()
     try:
         assert races == []
         assert plane.kubeconfig == directory / "kubeconfig"
         with pytest.raises(KubekinError, match="already runs in"):
-            ControlPlane(directory).__enter__()
+            ControlPlane(directory=directory).__enter__()
 
         cluster = Cluster(plane)
         with pytest.raises(KubekinError, match=r"ControlPlane\(audit=True\)"):
@@ -144,7 +144,7 @@ def test_it_dies_with_a_killed_parent():
     ],
 )
 def test_a_failed_start_shows_the_cause_and_leaves_nothing(tmp_path, flag, cause):
-    plane = ControlPlane(tmp_path, apiserver_args=[flag])
+    plane = ControlPlane(directory=tmp_path, apiserver_args=[flag])
     with pytest.raises(KubekinError, match=f"^kube-apiserver exited with status 1: .*{cause}"):
         plane.__enter__()
     assert not is_listening(plane._etcd_port)

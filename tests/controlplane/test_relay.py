@@ -114,7 +114,7 @@ def test_kubectl_works_through_it_with_a_large_compressed_list(control_plane, cl
 
 def test_it_keeps_the_identity_of_the_kubeconfig(cluster):
     with (
-        Relay(cluster.kubeconfig_for([]).kubeconfig) as relay,
+        Relay(cluster.new_account([]).kubeconfig) as relay,
         closing(Client(relay, cluster.namespace)) as client,
     ):
         assert client.send("GET").status == 403

@@ -126,7 +126,7 @@ class Stepped:
                     path,
                     request.body,
                     params={"fieldManager": request.manager, **force},
-                    content_type=CONTENT_TYPES[request.verb],
+                    headers={"Content-Type": CONTENT_TYPES[request.verb]},
                 )
         except ApiError as error:
             return None if (request.verb, error.status) == ("get", 404) else error

@@ -114,9 +114,7 @@ def uid(cluster, kind, name, namespace=None):
 
 def event(cluster, name, reason):
     """Wait for an Event, and return its message."""
-    return cluster.wait(lambda: [e for e in cluster.events(name) if e["reason"] == reason])[-1][
-        "message"
-    ]
+    return cluster.wait(lambda: [e for e in cluster.events(name) if e.reason == reason])[-1].message
 
 
 def allow(*resources, verbs=("*",)):

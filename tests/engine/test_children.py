@@ -237,7 +237,7 @@ def test_one_bad_child_fails_alone(cluster):
     assert names(cluster) == ["good"]
     errors = cluster.get(Thing, "a").status.errors
     assert errors == {"huge": "Invalid", "Not A Name": "Invalid", "unknown": "Invalid"}
-    assert [len(e["message"]) <= 1024 for e in cluster.events("a")] == [True] * 3
+    assert [len(e.message) <= 1024 for e in cluster.events("a")] == [True] * 3
 
 
 def test_a_condition_made_from_synced_does_not_flicker(cluster):

@@ -139,7 +139,7 @@ def test_temporary_errors_retry_and_permanent_ones_wait_for_a_change(cluster, op
 
     cluster.apply(thing("a", fail=True))
     with Running(operator, cluster.kubeconfig) as running:
-        cluster.wait(lambda: [e["message"] for e in cluster.events("a")].count("never"))
+        cluster.wait(lambda: [e.message for e in cluster.events("a")].count("never"))
         running.settle()
         assert cluster.get(Thing, "a").status.conditions[0].status == "False"
         assert not running._instance.engine.timers

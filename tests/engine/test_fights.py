@@ -56,7 +56,7 @@ def test_a_fight_names_the_rival_and_a_real_change_ends_the_wait(cluster, over):
             cluster.patch(CONFIG_MAP, "x", {"data": {"key": "theirs"}}, manager="rival")
         else:
             cluster.patch_status(THING, "a", {"id": "theirs"}, manager="rival")
-        return any(each["reason"] == "Fight" for each in cluster.events("a"))
+        return any(each.reason == "Fight" for each in cluster.events("a"))
 
     declare("ours")
     with Running(maker() if over == "child" else echo(), cluster.kubeconfig) as running:

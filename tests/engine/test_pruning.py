@@ -107,7 +107,7 @@ def test_a_miss_prunes_but_a_required_miss_waits(cluster, followed):
 
 
 def test_a_forbidden_kind_is_not_empty_and_recovers(cluster, followed, caplog):
-    account = cluster.kubeconfig_for(EVERYTHING_BUT_SERVICES)
+    account = cluster.new_account(EVERYTHING_BUT_SERVICES)
     cluster.apply(thing("b", value="web"))
     with Running(follower(), account.kubeconfig) as running:
         running.settle()
@@ -275,7 +275,7 @@ def test_a_bare_except_cannot_turn_a_forbidden_kind_into_a_prune(cluster, follow
         with contextlib.suppress(BaseException):
             ctx.get(SERVICE, "web")
 
-    with Running(operator, cluster.kubeconfig_for(EVERYTHING_BUT_SERVICES).kubeconfig) as running:
+    with Running(operator, cluster.new_account(EVERYTHING_BUT_SERVICES).kubeconfig) as running:
         running.settle()
     assert names(cluster) == ["a"]
 

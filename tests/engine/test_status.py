@@ -416,7 +416,7 @@ def test_the_operators_own_troubles_are_an_input(cluster, board):
         )
 
     rules = [allow("things", "things/status", "boards", "events")]
-    account = cluster.kubeconfig_for(rules)
+    account = cluster.new_account(rules)
     cluster.apply(thing("a", value={"a": "set"}))
     with Running(operator, account.kubeconfig):
         troubles = "Absent:NotServed Board:Forbidden Ingress:Forbidden"

@@ -170,7 +170,7 @@ class World:
 
     def events(self, reason, text="", name="a", namespace=None):
         events = self.cluster.events(name, namespace=namespace)
-        return [each for each in events if each["reason"] == reason and text in each["message"]]
+        return [each for each in events if each.reason == reason and text in each.message]
 
     def controller_said(self, reason, text="", name=None):
         return self.said(reason, text, name or self.name, "default")

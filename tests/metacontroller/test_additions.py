@@ -92,7 +92,7 @@ def test_a_bad_related_status_writes_nothing_at_all(world, cluster):
             entries = [make(INGRESS, "i", status=ADDRESS), make(kind, name, status=ADDRESS)]
             sync.answer = {"children": [config_map("a")], "relatedStatus": entries}
             world.touch()
-            assert "relatedStatus[1]" in world.said("SyncError", text)["message"]
+            assert "relatedStatus[1]" in world.said("SyncError", text).message
         running.settle()
         assert world.writes() == []
 

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from kubekin import Kind
 from kubekin._metacontroller.merge import LAST_APPLIED
 from metacontroller.support import (
     COMPOSITE,
@@ -300,7 +301,7 @@ def test_one_bad_child_stops_neither_the_others_nor_the_status(world, cluster):
         children = [config_map("Not_A_Name"), config_map("spoilt"), config_map("b")]
         hook.answer = {"children": children, "status": {"round": 2}}
         world.touch()
-        message = world.said("SyncError", "cannot create")["message"]
+        message = world.said("SyncError", "cannot create").message
     assert "Not_A_Name" in message and "is not a JSON object" in message
     assert world.names(CONFIG_MAP) == ["b", "spoilt"]
     assert cluster.get(THING, "a")["status"]["round"] == 2
@@ -399,7 +400,7 @@ def test_a_controller_restarts_on_a_new_spec_and_leaves_all_when_it_stops(world,
         world.touch()
         assert asked.wait(30)
         cluster.patch(COMPOSITE, world.name, {"metadata": {"labels": {"test": "no-longer"}}})
-        cluster.wait(lambda: world.controller_said("Stopped")["count"] == 2)
+        cluster.wait(lambda: world.controller_said("Stopped").count == 2)
         stopped.set()
         running.settle()
         assert (len(engine.controllers), len(engine.cache.kinds)) == (2, 2)
@@ -407,6 +408,8 @@ def test_a_controller_restarts_on_a_new_spec_and_leaves_all_when_it_stops(world,
     assert world.names(CONFIG_MAP) == ["two"]
     assert len(cluster.get(THING, "a")["metadata"]["finalizers"]) == 1
     for reason in ("Starting", "Started", "Stopping"):
-        event = world.controller_said(reason)
-        assert (event["type"], event["source"]) == ("Normal", {"component": "metacontroller"})
+        assert not world.controller_said(reason).warning
+    events = cluster.list(Kind("v1", "Event"), namespace="default")
+    sources = [each["source"] for each in events if each["involvedObject"]["name"] == world.name]
+    assert {each["component"] for each in sources} == {"metacontroller"}
     assert "status" not in cluster.get(COMPOSITE, world.name)

@@ -75,7 +75,7 @@ def test_pods_are_replaced_one_at_a_time(world, cluster, generated, server_side)
         cluster.patch_status(POD, "a", READY)
         assert images() == ["new", "new", "new"]
     assert not before.keys() & world.versions(POD).keys()
-    assert [each.name for each in world.writes() if each[:2] == ("delete", "pods")] == NAMES
+    assert [w.name for w in world.writes() if (w.verb, w.resource) == ("delete", "pods")] == NAMES
     (revision,) = cluster.list(REVISION)
     name = revision["metadata"]["name"]
     assert updated(cluster) == ("True", "OnLatestRevision", f"latest ControllerRevision: {name}")
@@ -180,7 +180,7 @@ def test_what_metacontroller_left_is_taken_over_untouched(world, cluster, spelli
         running.settle()
         assert world.versions(CONFIG_MAP, SECRET, REVISION) == before
         assert cluster.get(THING, "a")["metadata"]["finalizers"] == [finalizer]
-        assert [each[1:3] for each in world.writes()] == [("things", "status")]
+        assert [(w.resource, w.subresource) for w in world.writes()] == [("things", "status")]
 
         # The revision that kubekin makes is the one that Metacontroller would.
         cluster.delete(REVISION, revision["metadata"]["name"])

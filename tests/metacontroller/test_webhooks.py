@@ -65,10 +65,8 @@ def test_etags_and_429_and_500(world, cluster):
         hook.answer = Reply(500, b"out of\ncheese")
         world.touch()
         event = world.said("SyncError")
-    assert (
-        event["message"] == f"Sync error: the sync hook at {hook.url} answered 500: out of cheese"
-    )
-    assert event["type"] == "Warning"
+    assert event.message == f"Sync error: the sync hook at {hook.url} answered 500: out of cheese"
+    assert event.warning
     assert world.names(CONFIG_MAP) == ["a"]
 
 
@@ -332,7 +330,7 @@ def test_what_a_url_or_an_apply_annotation_holds_is_not_shown(world, cluster, ca
             echo = json.dumps([sync.last["children"]["Secret.v1"]["a"]["metadata"]["annotations"]])
             sync.answer = Reply(500, f"/0?code=open-sesame: {echo}".encode())
             world.touch()
-            message = world.said("SyncError")["message"]
+            message = world.said("SyncError").message
     assert sync.url in labels and sync.url in message and "sync request: {" in caplog.text
     for value in ("open-sesame", "swordfish", "gruyere"):
         assert value not in labels + message + caplog.text
@@ -353,7 +351,7 @@ def test_secrets_appear_in_no_event_or_log(world, cluster, caplog):
     world.composite(hook.spec(basicAuth=login), customize=customize)
     world.parent()
     with world.run(log_bodies=True):
-        message = world.said("SyncError")["message"]
+        message = world.said("SyncError").message
         hook.answer = {"children": [make(SECRET, "minted", stringData={"key": "brand new"})]}
         world.touch()
         cluster.wait(lambda: cluster.get(SECRET, "minted"))

@@ -282,7 +282,7 @@ def test_a_generated_model_gives_a_stand_in(cluster, name):
         "PATCH",
         f"{path}?dryRun=All&fieldManager=test&force=true",
         crd,
-        content_type="application/apply-patch+yaml",
+        headers={"Content-Type": "application/apply-patch+yaml"},
     )
     assert accepted["spec"]["names"]["kind"] == kind_of(model).kind
 

@@ -64,8 +64,8 @@ class World:
     def __init__(self, cluster):
         self.cluster = cluster
         self.shop = cluster.namespace
-        self.blog = cluster.new_namespace("weblog")
-        self.edge = cluster.new_namespace("edge")
+        self.blog = cluster.new_namespace(prefix="weblog")
+        self.edge = cluster.new_namespace(prefix="edge")
         self.ours = f"istio-{self.shop}"
         self.running = None
         self._settings = {"gateway_namespace": self.edge}
@@ -171,7 +171,7 @@ class World:
     def warnings(self, name=None, namespace=None):
         self.settle()
         events = self.cluster.events(name, namespace=namespace)
-        return {each["reason"] for each in events if each["type"] == "Warning"}
+        return {each.reason for each in events if each.warning}
 
     def close(self):
         self.stop()

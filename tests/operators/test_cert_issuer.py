@@ -33,7 +33,7 @@ class World:
         self.cluster = cluster
         cluster.install_crds(crd_for(CertIssuer))
         self.home = cluster.namespace
-        self.a, self.b = cluster.new_namespace("a"), cluster.new_namespace("b")
+        self.a, self.b = cluster.new_namespace(prefix="a"), cluster.new_namespace(prefix="b")
 
     @contextmanager
     def running(self, kubeconfig=None):

@@ -44,7 +44,7 @@ def foreign_service(cluster, name):
 
 
 def test_a_new_ingress_gets_both_children_and_waits_for_its_load_balancer(world, cluster):
-    with world.running(cluster.kubeconfig_for(rights()).kubeconfig):
+    with world.running(cluster.new_account(rights()).kubeconfig):
         world.add()
         ingress = world.expect(Synced=SYNCED, Available=PENDING)
         world.expect_summary(Progressing=("True", "Reconciling"))
@@ -327,7 +327,7 @@ def test_a_name_that_cannot_name_a_service_makes_nothing(world, cluster, name):
 
 
 def test_a_denied_child_holds_nothing_else_back_and_heals(world, cluster):
-    account = cluster.kubeconfig_for(rights(deployments=["create"]))
+    account = cluster.new_account(rights(deployments=["create"]))
     with world.running(account.kubeconfig):
         world.add()
         ingress = world.expect(Synced=("False", "Forbidden"), Available=PENDING)
@@ -342,9 +342,7 @@ def test_a_denied_child_holds_nothing_else_back_and_heals(world, cluster):
 
 def test_a_denial_outranks_a_conflict(world, cluster):
     foreign_service(cluster, "router-a")
-    with world.running(
-        cluster.kubeconfig_for(rights(deployments=["create"])).kubeconfig
-    ) as running:
+    with world.running(cluster.new_account(rights(deployments=["create"])).kubeconfig) as running:
         world.add()
         running.settle()
         assert verdicts(world.ingress())["Synced"] == ("False", "Forbidden")
@@ -361,7 +359,7 @@ def test_a_terminating_namespace_is_no_denial(world, cluster, relay):
 
 
 def test_a_terminating_ingress_is_left_alone_and_its_children_go_with_it(world, cluster):
-    with world.running(cluster.kubeconfig_for(rights()).kubeconfig) as running:
+    with world.running(cluster.new_account(rights()).kubeconfig) as running:
         world.add_available(finalizers=HOLD)
         cluster.delete(INGRESS, "a")
         world.expect_summary(Available=("True", "NoIngresses"))

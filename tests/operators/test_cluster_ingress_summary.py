@@ -190,7 +190,7 @@ def test_an_ingress_is_pending_until_it_has_conditions_for_its_generation(world,
 
 
 def test_denied_slices_are_reported_while_routers_are_still_made(world, cluster):
-    account = cluster.kubeconfig_for(rights(endpointslices=["list"]))
+    account = cluster.new_account(rights(endpointslices=["list"]))
     with world.running(account.kubeconfig):
         world.add(highAvailability={"type": "UserDefined"})
         world.endpoints()
@@ -204,7 +204,7 @@ def test_denied_slices_are_reported_while_routers_are_still_made(world, cluster)
 
 
 def test_a_denied_list_of_deployments_leaves_the_service_working(world, cluster):
-    with world.running(cluster.kubeconfig_for(rights(deployments=["list"])).kubeconfig):
+    with world.running(cluster.new_account(rights(deployments=["list"])).kubeconfig):
         world.add()
         world.balance(IP)
         world.expect(Synced=("False", "Forbidden"), Available=NO_ENDPOINTS)
@@ -212,7 +212,7 @@ def test_a_denied_list_of_deployments_leaves_the_service_working(world, cluster)
 
 
 def test_services_that_cannot_be_listed_are_not_called_missing(world, cluster):
-    with world.running(cluster.kubeconfig_for(rights(services=["list"])).kubeconfig):
+    with world.running(cluster.new_account(rights(services=["list"])).kubeconfig):
         world.add()
         assert "Available" not in verdicts(world.expect(Synced=("False", "Forbidden")))
         world.expect_summary(Degraded=FORBIDDEN, Available=UNKNOWN)
@@ -221,7 +221,7 @@ def test_services_that_cannot_be_listed_are_not_called_missing(world, cluster):
 
 @pytest.mark.parametrize("verb", ["list", "watch"])
 def test_ingresses_that_cannot_be_read_are_not_none(world, cluster, verb):
-    account = cluster.kubeconfig_for(rights(clusteringresses=[verb]))
+    account = cluster.new_account(rights(clusteringresses=[verb]))
     with world.running(account.kubeconfig):
         world.expect_summary(Available=UNKNOWN, Degraded=FORBIDDEN)
         account.grant(rights())
@@ -250,7 +250,7 @@ def test_a_broken_watch_changes_no_status(world, cluster, relay):
 
 
 def test_a_denied_status_write_is_reported_until_it_succeeds(world, cluster):
-    account = cluster.kubeconfig_for(rights())
+    account = cluster.new_account(rights())
     with world.running(account.kubeconfig):
         world.add_available()
         account.grant(rights(clusteringresses_status=["patch"]))
@@ -266,7 +266,7 @@ def test_a_denied_status_write_is_reported_until_it_succeeds(world, cluster):
     "denied", [{"operatorstatuses": ["create"]}, {"operatorstatuses_status": ["patch"]}]
 )
 def test_routers_are_managed_while_the_summary_cannot_be_written(world, cluster, caplog, denied):
-    account = cluster.kubeconfig_for(rights(**denied))
+    account = cluster.new_account(rights(**denied))
     with world.running(account.kubeconfig):
         world.add_available()
         cluster.wait(lambda: "OperatorStatus cluster-ingress" in caplog.text)

@@ -172,7 +172,7 @@ def test_an_unknown_operation_is_fatal():
 # Last, because the garbage collector takes up to 30 s to learn of the CRDs.
 def test_three_replicas_report_fail_lag_and_leave_separately(cluster, namespace, launch):
     allowed = ("configs", "configpodstatuses", "configmaps", "lates", "pods", "events")
-    limited = cluster.kubeconfig_for([allow(*allowed)])
+    limited = cluster.new_account([allow(*allowed)])
     a = launch("op-0", pod=True)
     b = launch("op-1", "--operation=sync", pod=True)
     c = launch("op-2", "--operation=sync", pod=True, kubeconfig=limited.kubeconfig)

@@ -347,7 +347,7 @@ def test_an_orphan_goes_though_a_stranger_holds_a_siblings_name(shop):
     assert shop.owners() == {"gw-api": "", "gw-web": "p"}
     shop.gateway(API)
     assert shop.owners() == {"gw-api": ""}
-    assert "PruneWaiting" not in [each["reason"] for each in shop.cluster.events("p")]
+    assert "PruneWaiting" not in [each.reason for each in shop.cluster.events("p")]
 
 
 def test_an_orphan_goes_though_a_finalizer_holds_a_sibling(shop):

@@ -82,7 +82,7 @@ def test_objects_move_with_the_gateway_namespace(world):
     world.certificate()
     world.ingress("a", rule(path("/")), tls=[{"secretName": "cert"}])
     world.settle()
-    world.edge = world.cluster.new_namespace("edge")
+    world.edge = world.cluster.new_namespace(prefix="edge")
     world.start(gateway_namespace=world.edge)
     assert world.children() == world.pair() | {("Secret", world.edge, world.copy_name())}
 

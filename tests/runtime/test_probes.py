@@ -25,7 +25,7 @@ def get(running, path):
 
 
 def test_missing_permissions_are_listed_at_once_and_named_until_granted(cluster, launch):
-    account = cluster.kubeconfig_for([allow("things"), allow("configmaps", verbs=["get", "list"])])
+    account = cluster.new_account([allow("things"), allow("configmaps", verbs=["get", "list"])])
     cluster.apply(thing("a", config_map("one")))
     process = launch(MAKER, "one", "--leader-elect", kubeconfig=account.kubeconfig)
     block = process.says(r"permissions are missing.*\n((?:    .*\n)+)")[1]
@@ -160,7 +160,7 @@ def test_a_standby_records_no_event_and_its_takeover_raises_no_count(cluster, la
             standby.settle()
             first.close()
             cluster.wait(lambda: standby._instance.engine.stats.total("events"))
-    assert [(each["reason"], each["count"]) for each in cluster.events("a")] == [("DoesNotFit", 1)]
+    assert [(each.reason, each.count) for each in cluster.events("a")] == [("DoesNotFit", 1)]
 
 
 def test_a_port_in_use_is_one_clear_error(cluster):

@@ -143,7 +143,7 @@ def test_trouble_never_reads_as_no_changes(plan, cluster, given, problem):
 def test_a_forbidden_kind_is_not_empty(plan, cluster, converge):
     converge(order("a", config_map("x")))
     rules = [{"apiGroups": ["*"], "resources": ["configmaps"], "verbs": ["*"]}]
-    result = plan("-o", "json", kubeconfig=cluster.kubeconfig_for(rules).kubeconfig)
+    result = plan("-o", "json", kubeconfig=cluster.new_account(rules).kubeconfig)
     assert (result.code, result.json["changes"]) == (2, [])
     assert any("cannot watch Order" in problem for problem in result.json["problems"])
 

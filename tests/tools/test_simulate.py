@@ -245,7 +245,9 @@ def test_a_function_s_exception_is_raised_unless_told_otherwise():
     sim = simulate(operator, order("a", config_map("x")), strict=False)
     sim.apply(order("a", fails=True))
     assert places(sim.children(ConfigMap)) == ["default/x"]
-    assert [event[:2] for event in sim.events()] == [("RunFailed", "ValueError: out of stock")]
+    assert [(e.reason, e.message) for e in sim.events()] == [
+        ("RunFailed", "ValueError: out of stock")
+    ]
 
 
 def test_an_object_that_does_not_fit_fails():

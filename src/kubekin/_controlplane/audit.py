@@ -3,11 +3,11 @@
 import threading
 import time
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
+from kubekin._controlplane.records import Write
 from kubekin._model.struct import Struct
 
 CONTROLLER_MANAGER = "controller-manager"
@@ -38,17 +38,6 @@ POLICY = msgspec.json.encode(
 _PATIENCE = 2.0
 
 
-class Write(NamedTuple):
-    """A mutating request and its HTTP status. An apply is a `patch`; what is absent is `""`."""
-
-    verb: str
-    resource: str
-    subresource: str
-    namespace: str
-    name: str
-    code: int
-
-
 class Target(Struct):
     api_group: str = ""
     api_version: str = ""
@@ -75,8 +64,14 @@ class Entry(Struct):
         to = self.object_ref
         # The server files a Namespace under itself.
         namespace = "" if (to.api_group, to.resource) == ("", "namespaces") else to.namespace
-        code = self.response_status.code
-        return Write(self.verb, to.resource, to.subresource, namespace, to.name, code)
+        return Write(
+            verb=self.verb,
+            resource=to.resource,
+            subresource=to.subresource,
+            namespace=namespace,
+            name=to.name,
+            code=self.response_status.code,
+        )
 
 
 class AuditLog:

@@ -8,6 +8,7 @@ import secrets
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 from urllib.parse import quote, urlencode
 
@@ -16,15 +17,16 @@ import msgspec
 from kubekin._controlplane import crds as definitions
 from kubekin._controlplane import waiting
 from kubekin._controlplane.accounts import Account
-from kubekin._controlplane.audit import AuditLog, Write
+from kubekin._controlplane.audit import AuditLog
 from kubekin._controlplane.connection import Connection
 from kubekin._controlplane.plane import ControlPlane
+from kubekin._controlplane.records import Event, Write
 from kubekin._errors import ApiError, KindNotServedError, KubekinError
-from kubekin._model.kinds import Json, Kind, Model, Resource, kind_of
+from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
+from kubekin._model.selectors import Labels, selector_of
 from kubekin._model.wire import from_wire, to_wire
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Resource)
 Object = TypeVar("Object", bound=Resource | Json)
 
 APPLY = "application/apply-patch+yaml"
@@ -37,10 +39,17 @@ class Cluster:
     """The admin's view of a running `ControlPlane`. Safe to share between threads.
 
     A kind is a model class, which gives models, or a `Kind`, which gives whole dicts as the
-    server sent them. `namespace` is the default for every call. A refusal raises `ApiError`.
+    server sent them. `manager` is the field manager of a write. A refusal raises `ApiError`.
     """
 
+    namespace: str
+    """The default for every call."""
+    kubeconfig: Path
+    """The admin's, for an operator or for kubectl."""
+
     def __init__(self, plane: ControlPlane, *, namespace: str = "default") -> None:
+        if not isinstance(plane, ControlPlane):
+            raise KubekinError(f"a Cluster needs a ControlPlane, not a {type(plane).__name__}")
         plane._require_running()
         self.namespace = namespace
         self.kubeconfig = plane.kubeconfig
@@ -83,31 +92,20 @@ class Cluster:
 
     @overload
     def list(
-        self,
-        kind: type[R],
-        *,
-        namespace: str | None = None,
-        labels: Mapping[str, str] | str | None = None,
+        self, kind: type[R], *, namespace: str | None = None, labels: Labels | None = None
     ) -> builtins.list[R]: ...
     @overload
     def list(
-        self,
-        kind: Kind,
-        *,
-        namespace: str | None = None,
-        labels: Mapping[str, str] | str | None = None,
+        self, kind: Kind, *, namespace: str | None = None, labels: Labels | None = None
     ) -> builtins.list[Json]: ...
     def list(
-        self,
-        kind: Model,
-        *,
-        namespace: str | None = None,
-        labels: Mapping[str, str] | str | None = None,
+        self, kind: Model, *, namespace: str | None = None, labels: Labels | None = None
     ) -> builtins.list[Any]:
-        """The objects in a namespace, or in all with `"*"`. `labels` is a dict or a selector."""
-        if isinstance(labels, Mapping):
-            labels = ",".join(f"{key}={value}" for key, value in labels.items())
-        params = {"labelSelector": labels} if labels else {}
+        """The objects in the default namespace, in another, or in all with `"*"`.
+
+        `labels` is a dict, a selector string or a `LabelSelector`.
+        """
+        params = {"labelSelector": str(selector_of(labels))} if labels else {}
         items = self.request("GET", self._collection(kind, namespace), params=params)["items"]
         # The items of a built-in kind's list do not say what they are.
         named = {"apiVersion": kind_of(kind).api_version, "kind": kind_of(kind).kind}
@@ -175,9 +173,9 @@ class Cluster:
         namespace: str | None = None,
         manager: str = "test",
     ) -> Any:
-        """Merge-patch the status. A patch without a `status` key is put under one."""
+        """Merge-patch an object's status. `patch` is what goes under `status`."""
         path = self._path(kind, namespace, name) + "/status"
-        body = patch if "status" in patch else {"status": patch}
+        body = {"status": patch}
         return _read(kind, self.request("PATCH", path, body, params={"fieldManager": manager}))
 
     def delete(
@@ -203,20 +201,18 @@ class Cluster:
         body: Any = None,
         *,
         params: Mapping[str, str] | None = None,
-        content_type: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         """Any request. Returns the answer as JSON, or else as text, and retries a 429.
 
-        A body is sent as JSON (for `PATCH`, as a merge patch) unless it is `bytes`.
+        A body is sent as JSON (for `PATCH`, as a merge patch) unless it is `bytes`. A
+        `Content-Type` among the headers replaces that type.
         """
         if params:
             path += ("&" if "?" in path else "?") + urlencode(params)
         sent = {}
         if body is not None:
-            sent["Content-Type"] = content_type or (
-                MERGE if method == "PATCH" else "application/json"
-            )
+            sent["Content-Type"] = MERGE if method == "PATCH" else "application/json"
             body = body if isinstance(body, bytes) else msgspec.json.encode(_plain(body))
         deadline = time.monotonic() + _BUSY_PATIENCE
         while True:
@@ -228,17 +224,20 @@ class Cluster:
 
     def install_crds(self, *crds: Json) -> None:
         """Apply CRDs, and return once discovery and `/openapi/v3` serve them."""
+        for crd in crds:
+            if not isinstance(crd, Mapping) or crd.get("kind") != definitions.CRD.kind:
+                raise KubekinError(
+                    "each argument must be a CustomResourceDefinition as a dict, "
+                    "as in install_crds(*crds_of(operator))"
+                )
         new = definitions.install(self, crds)
         self._served = {}
         if new:
             self._plane._rediscover()
 
-    def new_namespace(self, prefix: str = "test") -> str:
+    def new_namespace(self, *, prefix: str = "test") -> str:
         """Create a namespace with a fresh name, and return the name."""
-        name = f"{prefix}-{secrets.token_hex(4)}"
-        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        self._namespaces.append(name)
-        return name
+        return self._make_namespace(f"{prefix}-{secrets.token_hex(4)}")
 
     def wait(self, check: Callable[[], T | None], *, timeout: float = 30) -> T:
         """Poll until `check()` is truthy, and return its value. Raises `TimeoutError`.
@@ -251,29 +250,38 @@ class Cluster:
 
     def events(
         self, name: str | None = None, *, namespace: str | None = None
-    ) -> builtins.list[Json]:
-        """The core Events in a namespace, or only those about the objects of that name."""
-        events = self.list(Kind("v1", "Event"), namespace=namespace)
-        return [each for each in events if name in (None, each["involvedObject"].get("name"))]
+    ) -> builtins.list[Event]:
+        """The Events in a namespace, the latest last: all, or those about objects of that name."""
+        stored = self.list(Kind("v1", "Event"), namespace=namespace)
+        stored.sort(key=lambda each: int(each["metadata"]["resourceVersion"]))
+        return [event for event in map(_event, stored) if name in (None, event.name)]
 
-    def kubeconfig_for(self, rules: Sequence[Json]) -> Account:
-        """A fresh ServiceAccount that may do only this, with `.kubeconfig` and `.grant(rules)`."""
+    def new_account(self, rules: Sequence[Json]) -> Account:
+        """Create a ServiceAccount that may do only what these RBAC rules allow, cluster-wide."""
         account = Account(self, self._plane._access, self._plane._files.credentials)
         account.grant(rules)
         return account
 
     def writes(self) -> builtins.list[Write]:
-        """What kubekin operators asked to change since this was made, refusals included."""
+        """What kubekin operators asked to change since this was made, by the server's audit log.
+
+        Refused writes are included; dry runs, and the test's own writes, are not.
+        """
         if self._audit is None:
             raise KubekinError("writes() needs the audit log: use ControlPlane(audit=True)")
         entries = self._audit.entries()
         return [each.as_write() for each in entries if each.user_agent.startswith("kubekin/")]
 
+    def _make_namespace(self, name: str) -> str:
+        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        self._namespaces.append(name)
+        return name
+
     def _apply(self, kind: Kind, body: Json, subresource: str, manager: str, force: bool) -> Any:
         metadata = body["metadata"]
         path = self._path(kind, metadata.get("namespace"), metadata.get("name", "")) + subresource
         params = {"fieldManager": manager, "force": str(force).lower()}
-        return self.request("PATCH", path, body, params=params, content_type=APPLY)
+        return self.request("PATCH", path, body, params=params, headers={"Content-Type": APPLY})
 
     @staticmethod
     def _like(obj: Object, answer: Json) -> Object:
@@ -312,6 +320,19 @@ class Cluster:
 
 def _read(kind: Model, value: Json) -> Any:
     return value if isinstance(kind, Kind) else from_wire(msgspec.json.encode(value), kind)
+
+
+def _event(stored: Json) -> Event:
+    about = stored["involvedObject"]
+    return Event(
+        reason=stored.get("reason", ""),
+        message=stored.get("message", ""),
+        warning=stored.get("type") == "Warning",
+        kind=about.get("kind", ""),
+        namespace=about.get("namespace", ""),
+        name=about.get("name", ""),
+        count=stored.get("count", 1),
+    )
 
 
 def _manifest(obj: Resource | Json) -> tuple[Kind, Json]:

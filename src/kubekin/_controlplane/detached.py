@@ -74,7 +74,7 @@ def _running_file(files: Workspace) -> Path:
 
 def _hold(directory: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with ControlPlane(directory) as plane:
+    with ControlPlane(directory=directory) as plane:
         running = _running_file(plane._files)
         running.touch()
         # If the command was interrupted, this raises, and nothing is left running.

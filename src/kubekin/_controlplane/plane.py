@@ -1,5 +1,6 @@
 """The embedded control plane's life."""
 
+import dataclasses
 import os
 import secrets
 import socket
@@ -26,19 +27,20 @@ _PORT_ATTEMPTS = 5
 class ControlPlane:
     """Real etcd, kube-apiserver and kube-controller-manager on loopback, for a `with` block.
 
-    It starts empty, with fresh credentials, and dies with this process. `kubeconfig` is the
-    admin's; it is in `directory`, or in a temporary one, and is removed at the end with all else
-    that was made there. `audit=True` keeps the log that `Cluster.writes` reads.
+    It starts empty, with fresh credentials, and dies with this process. Its files and logs are in
+    `directory`, or in a temporary one, and are removed at the end. `apiserver_args` are further
+    flags for kube-apiserver. `audit=True` keeps the log that `Cluster.writes` reads.
     """
 
     kubeconfig: Path
-    url: str
+    """The admin's, once it runs."""
     kubectl: Path | None
+    """The kubectl that came with the servers, if one did."""
 
     def __init__(
         self,
-        directory: str | os.PathLike[str] | None = None,
         *,
+        directory: str | os.PathLike[str] | None = None,
         apiserver_args: Sequence[str] = (),
         audit: bool = False,
     ) -> None:
@@ -82,7 +84,7 @@ class ControlPlane:
             _retry_taken_port(self._start_apiserver)
             self._start_controller_manager()
 
-    def client_certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
+    def _client_certificate(self, user: str, *, groups: Sequence[str] = ()) -> tuple[bytes, bytes]:
         """A certificate and its key, in PEM, that the API server accepts as that user."""
         self._require_running()
         return self._authority.issue(user, groups=groups)
@@ -98,8 +100,7 @@ class ControlPlane:
 
         def start_servers() -> None:
             self._port, self._etcd_port, peer_port = free_ports(3)
-            self.url = flags.loopback(self._port)
-            self._access = Access(self.url, self._authority.certificate, admin)
+            self._access = Access(flags.loopback(self._port), self._authority.certificate, admin)
             self._group.stop_all()
             self._files.reset_data()
             arguments = flags.etcd(self._files, self._etcd_port, peer_port)
@@ -107,7 +108,7 @@ class ControlPlane:
             self._start_apiserver()
 
         _retry_taken_port(start_servers)
-        Access(self.url, self._authority.certificate, manager).write(
+        dataclasses.replace(self._access, token=manager).write(
             self._files.credentials / "controller-manager.kubeconfig"
         )
         if program := self._start_controller_manager():

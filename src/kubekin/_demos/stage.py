@@ -22,10 +22,6 @@ from kubekin._runtime.background import Running
 T = TypeVar("T")
 
 
-class NotSeenError(KubekinError):
-    """A step's result did not appear on the server."""
-
-
 class Stage:
     """A fresh control plane for a `with` block. `cluster` is the admin's client.
 
@@ -58,7 +54,7 @@ class Stage:
             self.cluster = Cluster(self._plane)
             version = self.cluster.request("GET", "/version")["gitVersion"].partition("-")[0]
             seconds = time.monotonic() - began
-            self._ready(f"Kubernetes {version} at {self._plane.url}, in {seconds:.1f} s")
+            self._ready(f"Kubernetes {version} at {self._plane._access.url}, in {seconds:.1f} s")
             self._stack = stack.pop_all()
         return self
 
@@ -175,6 +171,6 @@ class Stage:
     def _ready(self, what: str) -> None:
         self.narrator.row("ready", "green", what)
 
-    def _not_seen(self, result: str) -> NotSeenError:
+    def _not_seen(self, result: str) -> KubekinError:
         self.narrator.row("missing", "red", result)
-        return NotSeenError(f"{self._where} failed. Not seen on the server: {result}")
+        return KubekinError(f"{self._where} failed. Not seen on the server: {result}")

@@ -208,7 +208,7 @@ class _StepCluster(Cluster):
         self._catch_up = catch_up
         self._make_namespace(namespace)
 
-    def new_namespace(self, prefix: str = "test") -> str:
+    def new_namespace(self, *, prefix: str = "test") -> str:
         """The same in every round, because names, and hashes of them, end up in objects."""
         suffix = marks.short_hash(f"{self.namespace}/{len(self._namespaces)}", 8)
         return self._make_namespace(f"{prefix}-{suffix}")
@@ -229,8 +229,3 @@ class _StepCluster(Cluster):
         __tracebackhide__ = True
         self._catch_up()
         return super().wait(check, timeout=timeout)
-
-    def _make_namespace(self, name: str) -> str:
-        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        self._namespaces.append(name)
-        return name

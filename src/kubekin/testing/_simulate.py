@@ -5,11 +5,12 @@ import math
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import msgspec
 
 from kubekin._cache.entry import Key
+from kubekin._controlplane.records import Event
 from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reports import Notice
 from kubekin._engine.run import Blocked
@@ -31,17 +32,6 @@ _Given = Resource | Json | str | os.PathLike[str]
 _BAD_OBJECT = ("DoesNotFit", "IndexFailed")
 
 
-class Event(NamedTuple):
-    """An Event that the operator recorded, and the object that it is about."""
-
-    reason: str
-    message: str
-    warning: bool
-    kind: str
-    namespace: str
-    name: str
-
-
 def simulate(
     operator: Operator,
     objects: Iterable[_Given] | _Given = (),
@@ -54,12 +44,15 @@ def simulate(
 
     An object is a model, a dict, or the path of a file or folder of manifests. Objects are stored
     literally: nothing is defaulted, validated or garbage-collected, and effects do not run.
+    `settings` default to those in the environment, and the clock starts at `now`.
 
     Output that has not settled after 100 rounds, and a function that changes what it read, raise
     `AssertionError`. A function's own exception is raised too, and an object that does not fit its
     model is an error; with `strict=False` both become Events, as on a cluster.
     """
     __tracebackhide__ = True
+    if not isinstance(operator, Operator):
+        raise KubekinError(f"simulate needs an Operator, not a {type(operator).__name__}")
     simulation = Simulation(operator, settings, now, strict)
     single = isinstance(objects, Resource | dict | str | os.PathLike)
     simulation._start([objects] if single else objects)  # type: ignore[arg-type,list-item]
@@ -67,9 +60,10 @@ def simulate(
 
 
 class Simulation:
-    """What `simulate` returns. Each change is followed to a new fixed point before it returns.
+    """An operator and its objects, in memory. Only `simulate` makes one.
 
-    A model class gives models, and a `Kind` gives dicts. The namespace defaults to `default`.
+    Each change is followed to a new fixed point before it returns. A model class gives models, and
+    a `Kind` gives dicts. The namespace defaults to `default`.
     """
 
     def __init__(
@@ -164,7 +158,7 @@ class Simulation:
         self._deliver(kind_of(kind), key)
         self._settle()
 
-    def advance(self, by: float | timedelta) -> None:
+    def advance(self, by: float | timedelta, /) -> None:
         """Move the clock by so many seconds. Each timer on the way fires at its own time."""
         __tracebackhide__ = True
         seconds = by.total_seconds() if isinstance(by, timedelta) else by
@@ -215,8 +209,15 @@ class Simulation:
 
     def _record(self, notice: Notice, again: bool) -> None:
         about = notice.about
-        what = (notice.reason, notice.message, notice.warning)
-        self._events.append(Event(*what, about.kind.kind, about.namespace, about.name))
+        event = Event(
+            reason=notice.reason,
+            message=notice.message,
+            warning=notice.warning,
+            kind=about.kind.kind,
+            namespace=about.namespace,
+            name=about.name,
+        )
+        self._events.append(event)
         if self._strict and not notice.controller and notice.reason in _BAD_OBJECT:
             self._fault = self._fault or AssertionError(notice.message)
 

@@ -93,7 +93,7 @@ async def test_a_selected_collection_is_mirrored(relay, relayed, cluster, namesp
     assert mirror.calls == ["started", "finished", "changed", "deleted"]
     assert list(mirror.objects) == ["large"]
     assert mirror.objects["large"]["data"]["x"] == large
-    await until(lambda: relay.connections == 0)
+    await until(lambda: relay._connections() == 0)
 
 
 async def test_a_watch_is_renewed_from_its_bookmark(relay, relayed, cluster, namespace):

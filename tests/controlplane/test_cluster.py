@@ -9,10 +9,10 @@ import pytest
 from kubekin import ApiError, Kind, KubekinError, Resource, Struct, resource
 from kubekin._controlplane.connection import Connection
 from kubekin._controlplane.kubeconfig import Access
-from kubekin._controlplane.sweep import sweep
 from kubekin._errors import KindNotServedError
 from kubekin._model.meta import ObjectMeta
 from kubekin.testing import Cluster
+from kubekin.testing._sweep import sweep
 
 RawConfigMap = Kind("v1", "ConfigMap")
 Namespace = Kind("v1", "Namespace")

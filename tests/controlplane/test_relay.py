@@ -10,8 +10,8 @@ import pytest
 
 from kubekin import Kind, KubekinError
 from kubekin._controlplane.kubeconfig import Access
-from kubekin._controlplane.traffic import parse
 from kubekin.testing import Relay
+from kubekin.testing._relay.requests import parse
 
 ConfigMap = Kind("v1", "ConfigMap")
 BROKEN = (OSError, HTTPException)
@@ -123,14 +123,14 @@ def test_it_keeps_the_identity_of_the_kubeconfig(cluster):
 def test_it_counts_connections_and_watches(cluster, relay, client):
     client.watch()
     client.send("GET").read()
-    assert (relay.connections, len(relay.watches)) == (2, 1)
+    assert (relay._connections(), len(relay.watches)) == (2, 1)
     client.close()
-    cluster.wait(lambda: (relay.connections, relay.watches) == (0, []))
+    cluster.wait(lambda: (relay._connections(), relay.watches) == (0, []))
 
 
 def test_a_stalled_watch_is_silent_until_release(cluster, relay, client, background):
     before, other = client.watch("&labelSelector=!a,!b"), client.watch()
-    with relay.stall(resource="configmaps", labels="!b") as stall:
+    with relay.stall(resource="configmaps", where=lambda r: "!b" in r.labels) as stall:
         after = client.watch("&labelSelector=!b")
         reads = [background(next_name, stream) for stream in (before, after)]
         for name in "ab":
@@ -209,7 +209,7 @@ def test_a_held_write_lands_on_release_though_its_sender_left(cluster, relay, cl
         assert hold.wait().name == "a"
         assert client.create("b").status == 201
         client.close()
-        cluster.wait(lambda: relay.connections == 0)
+        cluster.wait(lambda: relay._connections() == 0)
         assert cluster.get(ConfigMap, "a") is None
     cluster.wait(lambda: cluster.get(ConfigMap, "a"))
 
@@ -308,9 +308,9 @@ def test_a_failing_hook_fails_the_test(cluster):
         (lambda relay: relay.hold(resource="Pod"), "not a resource's plural"),
         (lambda relay: relay.answer(200), "only refuses"),
         (lambda relay: relay.answer(410, verb="list", in_stream=True), "watches only"),
-        (lambda relay: relay.hold(name="x").wait(timeout=0), "hit 1 of the rule {'name': 'x'}"),
+        (lambda relay: relay.hold(name="x").wait(timeout=0), "hit 1 of the fault {'name': 'x'}"),
     ],
 )
-def test_a_mistaken_rule_says_so(relay, make, message):
+def test_a_mistaken_fault_says_so(relay, make, message):
     with pytest.raises(KubekinError, match=message):
         make(relay)

@@ -19,8 +19,9 @@ from engine.support import (
 )
 from kubekin import Kind, KubekinError, Operator
 from kubekin._controlplane.waiting import wait
-from kubekin.testing import Running, check_convergence
-from kubekin.testing._convergence_life import Life
+from kubekin.testing import check_convergence
+from kubekin.testing._convergence.life import Life
+from kubekin.testing._convergence.mortal import Mortal
 
 
 def setting(value):
@@ -205,7 +206,7 @@ def test_after_the_fatal_write_nothing_lands_and_no_effect_finishes(cluster):
         finished.append(ctx.wait(ctx.client.get(CONFIG_MAP, "child-0")))
 
     cluster.apply(thing("a", *(config_map(f"child-{n}") for n in range(10))))
-    life = Life(lambda kubeconfig: Running(operator, kubeconfig), cluster.kubeconfig)
+    life = Life(lambda kubeconfig: Mortal(operator, kubeconfig, None), cluster.kubeconfig)
     life.is_fatal = lambda write: len(life.writes) == 3
     life.start()
     assert thread_ended.wait(30)

@@ -83,4 +83,4 @@ def test_reinstalling_a_crd_leaks_no_task(cluster, relay):
             cluster.wait(lambda first=first: resting() == first)
             cluster.delete(CRD, "visitors.faults.test")
             cluster.wait(lambda: cluster.get(CRD, "visitors.faults.test") is None)
-    cluster.wait(lambda: relay.connections == 0)
+    cluster.wait(lambda: relay._connections() == 0)

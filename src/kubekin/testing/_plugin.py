@@ -8,7 +8,7 @@ import pytest
 
 if TYPE_CHECKING:
     from kubekin._controlplane import Cluster, ControlPlane
-    from kubekin.testing._relay import Relay
+    from kubekin.testing._relay.relay import Relay
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +28,7 @@ def control_plane(pytestconfig: pytest.Config) -> Iterator["ControlPlane"]:
 def cluster(control_plane: "ControlPlane") -> Iterator["Cluster"]:
     """An admin client whose default namespace is fresh. Its namespaces go with the test."""
     from kubekin._controlplane import Cluster
-    from kubekin._controlplane.sweep import sweep
+    from kubekin.testing._sweep import sweep
 
     admin = Cluster(control_plane)
     admin.namespace = admin.new_namespace()
@@ -45,7 +45,7 @@ def namespace(cluster: "Cluster") -> str:
 @pytest.fixture
 def relay(cluster: "Cluster") -> Iterator["Relay"]:
     """A proxy that injects faults. Give the operator `relay.kubeconfig`."""
-    from kubekin.testing._relay import Relay
+    from kubekin.testing._relay.relay import Relay
 
     with Relay(cluster.kubeconfig) as running:
         yield running

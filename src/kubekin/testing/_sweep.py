@@ -17,15 +17,20 @@ def sweep(cluster: Cluster) -> None:
     namespaces = set(cluster._namespaces)
     for namespace in namespaces:
         # From here on the server refuses new objects there.
-        with _tolerating(404, 409):
+        with tolerating(404, 409):
             cluster.request("DELETE", f"/api/v1/namespaces/{namespace}")
     for path in _collections(cluster, namespaces):
-        with _tolerating(404, 405):
+        with tolerating(404, 405):
             _empty(cluster, path)
     for namespace in namespaces:
-        with _tolerating(404, 409):
-            finished = {"metadata": {"name": namespace}, "spec": {"finalizers": []}}
-            cluster.request("PUT", f"/api/v1/namespaces/{namespace}/finalize", finished)
+        with tolerating(404, 409):
+            finalize(cluster, namespace)
+
+
+def finalize(cluster: Cluster, namespace: str) -> None:
+    """Let a namespace go without waiting for the namespace controller."""
+    finished = {"metadata": {"name": namespace}, "spec": {"finalizers": []}}
+    cluster.request("PUT", f"/api/v1/namespaces/{namespace}/finalize", finished)
 
 
 def _collections(cluster: Cluster, namespaces: set[str]) -> list[str]:
@@ -42,13 +47,13 @@ def _empty(cluster: Cluster, path: str) -> None:
     options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
     for item in cluster.request("DELETE", path, options).get("items") or ():
         if item["metadata"].get("finalizers"):
-            with _tolerating(404):
+            with tolerating(404):
                 name = item["metadata"]["name"]
                 cluster.request("PATCH", f"{path}/{name}", {"metadata": {"finalizers": None}})
 
 
 @contextmanager
-def _tolerating(*statuses: int) -> Iterator[None]:
+def tolerating(*statuses: int) -> Iterator[None]:
     try:
         yield
     except ApiError as error:

@@ -15,13 +15,14 @@ from typing import Self, TypeVar, Unpack
 
 import msgspec
 
-from kubekin._controlplane import traffic
 from kubekin._controlplane.certificates import Authority
 from kubekin._controlplane.flags import loopback
 from kubekin._controlplane.kubeconfig import Access, write_private
-from kubekin._controlplane.proxy import Proxy
-from kubekin._controlplane.traffic import Match, Request, Rule
 from kubekin._errors import KubekinError
+from kubekin.testing._relay import faults
+from kubekin.testing._relay.faults import Fault, Match
+from kubekin.testing._relay.proxy import Proxy
+from kubekin.testing._relay.requests import Request
 
 T = TypeVar("T")
 
@@ -32,18 +33,17 @@ class Relay:
     """A loopback proxy before the embedded control plane, for a `with` block.
 
     Give the operator `relay.kubeconfig`, which has the same identity as the one given here. Each
-    fault returns a rule, which is in force by then, and takes these keywords:
+    method returns a `Fault`, which is in force by then, and takes these keywords:
 
     - `verb`, `resource` (the plural), `subresource`, `namespace`, `name`: a value or several;
-    - `labels`: terms that the request's label selector must have;
-    - `where`: any test of the request;
+    - `where`: any test of the `Request`;
     - `times`: apply to that many requests only.
 
     It forwards, delays and refuses, but never invents an object.
     """
 
     kubeconfig: Path
-    url: str
+    """Leads through the relay, while it runs."""
 
     def __init__(self, kubeconfig: str | os.PathLike[str]) -> None:
         self._upstream = Access.read(Path(kubeconfig))
@@ -63,10 +63,10 @@ class Relay:
                 target=lambda: asyncio.run(self._serve(tls, started)), name="relay", daemon=True
             )
             thread.start()
-            self.url = loopback(started.result())
+            url = loopback(started.result())
             stack.callback(thread.join)
             stack.callback(self._call, self._stopping.set)
-            access = Access(self.url, authority.certificate, self._upstream.token)
+            access = Access(url, authority.certificate, self._upstream.token)
             self.kubeconfig = access.write(folder / "kubeconfig")
             self._running = stack.pop_all()
         return self
@@ -92,44 +92,39 @@ class Relay:
         """The watches that are open now."""
         return [stream.request for stream in list(self._proxy.streams)]
 
-    @property
-    def connections(self) -> int:
-        """How many connections clients have open now."""
-        return self._call(self._proxy.connections) if self._loop else 0
-
-    def stall(self, **match: Unpack[Match]) -> Rule:
+    def stall(self, **match: Unpack[Match]) -> Fault:
         """Keep watches, open and new, silent; their events flow on release.
 
         With another `verb`, the server does the request and its response waits.
         """
-        return self._add(traffic.Stall(lambda: None), {"verb": "watch", **match})
+        return self._add(faults.Stall(lambda: None), {"verb": "watch", **match})
 
-    def delay(self, seconds: float, **match: Unpack[Match]) -> Rule:
+    def delay(self, seconds: float, **match: Unpack[Match]) -> Fault:
         """Make the events of watches, open and new, lag; or, with another `verb`, responses."""
-        return self._add(traffic.Stall(lambda: seconds), {"verb": "watch", **match})
+        return self._add(faults.Stall(lambda: seconds), {"verb": "watch", **match})
 
-    def reorder(self, seconds: float, *, seed: int = 0, **match: Unpack[Match]) -> Rule:
+    def reorder(self, seconds: float, *, seed: int = 0, **match: Unpack[Match]) -> Fault:
         """Make each event and response lag by a random time up to `seconds`.
 
         So they overtake each other. One watch keeps its order, as Kubernetes promises.
         """
         chance = random.Random(seed)
-        return self._add(traffic.Stall(lambda: chance.uniform(0, seconds)), match)
+        return self._add(faults.Stall(lambda: chance.uniform(0, seconds)), match)
 
-    def cut(self, *, refuse: bool = False, **match: Unpack[Match]) -> Rule:
+    def cut(self, *, refuse: bool = False, **match: Unpack[Match]) -> Fault:
         """Break the open watches. With `refuse`, break new ones too, until release.
 
         To refuse other requests as well, give `verb`; `verb=None` is every request.
         """
-        return self._add(traffic.Cut(refuse), {"verb": "watch", **match})
+        return self._add(faults.Cut(refuse), {"verb": "watch", **match})
 
-    def hold(self, **match: Unpack[Match]) -> Rule:
+    def hold(self, **match: Unpack[Match]) -> Fault:
         """Keep requests from the server until release. A write lands even if its sender left."""
-        return self._add(traffic.Hold(), match)
+        return self._add(faults.Hold(), match)
 
-    def lose_response(self, **match: Unpack[Match]) -> Rule:
+    def lose_response(self, **match: Unpack[Match]) -> Fault:
         """Let the server do the request, then break the connection."""
-        return self._add(traffic.LoseResponse(), match)
+        return self._add(faults.LoseResponse(), match)
 
     def answer(
         self,
@@ -141,10 +136,11 @@ class Relay:
         plain_text: bool | None = None,
         in_stream: bool = False,
         **match: Unpack[Match],
-    ) -> Rule:
+    ) -> Fault:
         """Refuse requests in the server's place, with a `Status` or in plain text.
 
-        A 429 is plain text with `Retry-After: 1` unless told otherwise, as the server's is.
+        `reason` and `message` go into the `Status`, and `retry_after` is in seconds. A 429 is plain
+        text with `Retry-After: 1` unless told otherwise, as the server's is.
         `in_stream` ends watches, open and new, with an `ERROR` event inside HTTP 200.
         """
         if status < 400 or status not in list(HTTPStatus):
@@ -162,7 +158,7 @@ class Relay:
             if match.get("verb") not in ("watch", None):
                 raise KubekinError("in_stream applies to watches only: leave the verb out")
             line = msgspec.json.encode({"type": "ERROR", "object": refusal}) + b"\n"
-            return self._add(traffic.ErrorEvent(line), {**match, "verb": "watch"})
+            return self._add(faults.ErrorEvent(line), {**match, "verb": "watch"})
         headers = {"Content-Type": "application/json"}
         body = msgspec.json.encode(refusal)
         if plain_text or (plain_text is None and status == 429):
@@ -170,23 +166,26 @@ class Relay:
             body = f"{message}\n".encode()
         if retry_after is not None or status == 429:
             headers["Retry-After"] = str(1 if retry_after is None else retry_after)
-        return self._add(traffic.Answer(status, body, headers), match)
+        return self._add(faults.Answer(status, body, headers), match)
 
-    def after_write(self, hook: Callable[[Request], object], **match: Unpack[Match]) -> Rule:
+    def after_write(self, hook: Callable[[Request], object], **match: Unpack[Match]) -> Fault:
         """Call `hook(request)` once a write has landed, and before its response is passed on.
 
         It runs in another thread, and may block. What it raises is raised when the relay closes.
         """
-        return self._add(traffic.Hook(hook), match)
+        return self._add(faults.Hook(hook), match)
 
-    def _add(self, fault: traffic.Fault, match: Match) -> Rule:
-        rule = Rule(fault, match, self._release)
-        self._call(lambda: self._proxy.add(rule))
-        return rule
+    def _connections(self) -> int:
+        return self._call(self._proxy.connections) if self._loop else 0
 
-    def _release(self, rule: Rule) -> None:
+    def _add(self, action: faults.Action, match: Match) -> Fault:
+        fault = Fault(action, match, self._release)
+        self._call(lambda: self._proxy.add(fault))
+        return fault
+
+    def _release(self, fault: Fault) -> None:
         if self._loop is not None:
-            self._call(lambda: self._proxy.release(rule))
+            self._call(lambda: self._proxy.release(fault))
 
     def _call(self, function: Callable[[], T]) -> T:
         if self._loop is None:

@@ -1,14 +1,14 @@
 """The objects that one round has made: reading them, and removing them for the next."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import quote
 
 from kubekin._controlplane import Cluster
-from kubekin._controlplane.traffic import Request
-from kubekin._errors import ApiError, KubekinError
+from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json
+from kubekin.testing._relay.requests import Request
+from kubekin.testing._sweep import finalize, tolerating
 
 # CRDs serve every round, and reviews are not stored.
 _LASTING_GROUPS = ("apiextensions.k8s.io", "authentication.k8s.io", "authorization.k8s.io")
@@ -68,7 +68,7 @@ class Slate:
         """Remove them all at once, whatever finalizers say."""
         while left := self.read(events=True):
             for place in sorted(left, key=lambda place: place.resource == "namespaces"):
-                with _tolerating_races():
+                with tolerating(404, 409):
                     self._remove(place, left[place])
 
     def _has(self, place: Place) -> bool:
@@ -83,8 +83,7 @@ class Slate:
             request("PATCH", path, {"metadata": {"finalizers": None}})
         if place[:2] == ("", "namespaces"):
             # With this first, the namespace controller leaves alone the next one of the same name.
-            finished = {"metadata": {"name": place.name}, "spec": {"finalizers": []}}
-            request("PUT", f"{path}/finalize", finished)
+            finalize(self._admin, place.name)
         request("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
 
     def awaits_kubernetes(self, objects: dict[Place, Json]) -> bool:
@@ -119,15 +118,6 @@ def _place(write: Request) -> Place | None:
     if group in _LASTING_GROUPS:
         return None
     name = write.name
-    if not name and write.verb == "create":
+    if not name and write.code == 201:
         name = write.json()["metadata"]["generateName"]
     return Place(group, write.resource, write.namespace, name)
-
-
-@contextlib.contextmanager
-def _tolerating_races() -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.status not in (404, 409):
-            raise

@@ -3,23 +3,18 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Self
 
 from kubekin._controlplane import Cluster
-from kubekin._controlplane.connection import Connection
-from kubekin._controlplane.kubeconfig import Access
-from kubekin._controlplane.traffic import Request
-from kubekin._engine import marks
-from kubekin._errors import ApiError
 from kubekin._model.kinds import Json
-from kubekin.testing._convergence_faults import NO_FAULT, Fault
-from kubekin.testing._convergence_life import Launch, Life, Stream
-from kubekin.testing._convergence_slate import Slate
-from kubekin.testing._convergence_state import State, comparable, differences
-from kubekin.testing._relay import Relay
-
-T = TypeVar("T")
-Step: TypeAlias = Callable[[Cluster], object]
+from kubekin.testing._convergence.life import Launch, Life
+from kubekin.testing._convergence.mortal import Stream
+from kubekin.testing._convergence.slate import Slate
+from kubekin.testing._convergence.state import State, comparable, differences
+from kubekin.testing._convergence.steps import Step, StepCluster
+from kubekin.testing._convergence.trials import CLEAN, RESTARTED, Outcome, Trial
+from kubekin.testing._relay.relay import Relay
+from kubekin.testing._relay.requests import Request
 
 _MOST_BURSTS = 25  # of writes with no outside change between them
 _DELETION_PATIENCE = 15.0  # the namespace controller begins after five seconds
@@ -29,15 +24,6 @@ class DivergenceError(Exception):
     def __init__(self, verdict: str, details: str) -> None:
         self.verdict = verdict
         self.details = details
-
-
-class Outcome(NamedTuple):
-    """What one step led to."""
-
-    state: State
-    writes: int  # the most that the operator made between two rests, without Events
-    changed: set[str]  # the resources that anybody wrote to
-    streams: set[Stream]
 
 
 class Round:
@@ -51,7 +37,7 @@ class Round:
         self._slate = Slate(admin)
         self._earlier_writes: list[Request] = []  # of lives that have ended
         self._injected = ExitStack()
-        self._fault = NO_FAULT
+        self._trial = CLEAN
         self._step = 0
         self._rested_at = (0, 0)  # how many writes the steps and the operator had made
         self._most_writes = 0
@@ -62,7 +48,7 @@ class Round:
             stack.callback(self._wipe)
             self._life = Life(self._launch, self._admin.kubeconfig)
             stack.callback(lambda: self._life.close())
-            self._cluster = _StepCluster(self._admin, self._user, self._namespace, self._catch_up)
+            self._cluster = StepCluster(self._admin, self._user, self._namespace, self._catch_up)
             stack.callback(self._cluster._connection.close)
             self._open = stack.pop_all()
         return self
@@ -70,8 +56,8 @@ class Round:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    def play(self, steps: Sequence[Step], fault: Fault, clean: Sequence[Outcome]) -> list[Outcome]:
-        self._fault = fault
+    def play(self, steps: Sequence[Step], trial: Trial, clean: Sequence[Outcome]) -> list[Outcome]:
+        self._trial = trial
         outcomes = []
         for self._step, step in enumerate(steps):
             window = self._window()
@@ -97,29 +83,28 @@ class Round:
             changed = {write.resource for write in (*self._user.writes[users:], *made)}
             streams = {Stream.of(r) for r in self._life.relay.requests if r.verb == "watch"}
             outcomes.append(Outcome(state, self._most_writes, changed, streams))
-            # The clean round has no restart to the end; its repeat has one after every step.
-            if self._step == len(steps) - 1 or (clean and fault is NO_FAULT):
+            if self._step == len(steps) - 1 or trial is RESTARTED:
                 self._require_a_quiet_restart()
         return outcomes
 
-    def describe(self, fault: Fault, steps: Sequence[Step]) -> str:
+    def describe(self, trial: Trial, steps: Sequence[Step]) -> str:
         def named(index: int) -> str:
             name = getattr(steps[index], "__name__", "")
             return f"step {index + 1} ({name})" if name.isidentifier() else f"step {index + 1}"
 
-        struck = [window for window in fault.windows if window.start <= self._step]
+        struck = [window for window in trial.windows if window.start <= self._step]
         during = f", during {' and '.join(map(named, struck[-1]))}" if struck else ""
-        return f"{fault.name}{during}\nseen at: {named(self._step)}"
+        return f"{trial.name}{during}\nseen at: {named(self._step)}"
 
     @property
     def _writes(self) -> list[Request]:
         return self._earlier_writes + self._life.writes
 
     def _window(self) -> range:
-        return next((window for window in self._fault.windows if self._step in window), range(0))
+        return next((window for window in self._trial.windows if self._step in window), range(0))
 
     def _inject(self) -> None:
-        self._injected.enter_context(self._fault.inject(self._life))
+        self._injected.enter_context(self._trial.inject(self._life))
 
     def _catch_up(self) -> None:
         """A step is about to read: it must see what it saw in the clean round."""
@@ -161,7 +146,7 @@ class Round:
                 time.sleep(0.02)
             before = len(life.writes)
             life.settle()
-            if life.hurry():
+            if life.operator.hurry():
                 life.settle()
             if not _landed(life.writes[before:]):
                 return objects
@@ -173,7 +158,8 @@ class Round:
         self._restart()
         rested = self._rest()
         self._rested_at = len(self._user.writes), len(self._writes)
-        if rested != objects or not all(map(self._life.may_repeat, _landed(self._life.writes))):
+        may_repeat = self._life.operator.may_repeat
+        if rested != objects or not all(map(may_repeat, _landed(self._life.writes))):
             raise DivergenceError("the operator writes after a restart", self._account(0, objects))
 
     def _account(self, since: int, objects: State) -> str:
@@ -194,38 +180,3 @@ class Round:
 
 def _landed(writes: Sequence[Request]) -> list[Request]:
     return [write for write in writes if (write.code or 0) < 300]
-
-
-class _StepCluster(Cluster):
-    """What steps are given. Its writes are on record, and its reads wait for the operator."""
-
-    def __init__(
-        self, admin: Cluster, relay: Relay, namespace: str, catch_up: Callable[[], None]
-    ) -> None:
-        super().__init__(admin._plane, namespace=namespace)
-        self.kubeconfig = relay.kubeconfig
-        self._connection = Connection(Access.read(relay.kubeconfig))
-        self._catch_up = catch_up
-        self._make_namespace(namespace)
-
-    def new_namespace(self, *, prefix: str = "test") -> str:
-        """The same in every round, because names, and hashes of them, end up in objects."""
-        suffix = marks.short_hash(f"{self.namespace}/{len(self._namespaces)}", 8)
-        return self._make_namespace(f"{prefix}-{suffix}")
-
-    def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
-        is_discovery = path.count("/") <= (2 if path.startswith("/api/") else 3)
-        if method == "GET" and not is_discovery:
-            self._catch_up()
-        try:
-            return super().request(method, path, body, **options)
-        except ApiError as error:
-            if error.status != 404 or method == "GET":
-                raise
-        self._catch_up()  # it may be a child that the operator has yet to make
-        return super().request(method, path, body, **options)
-
-    def wait(self, check: Callable[[], T | None], *, timeout: float = 30) -> T:
-        __tracebackhide__ = True
-        self._catch_up()
-        return super().wait(check, timeout=timeout)

@@ -5,20 +5,28 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from kubekin._controlplane.traffic import Request
-from kubekin.testing._convergence_life import Life, Stream
-
-if TYPE_CHECKING:
-    from kubekin.testing._convergence_round import Outcome
+from kubekin.testing._convergence.life import Life
+from kubekin.testing._convergence.mortal import Stream
+from kubekin.testing._convergence.state import State
+from kubekin.testing._relay.requests import Request
 
 _Injector: TypeAlias = Callable[[Life], AbstractContextManager[object]]
 
 _LONGEST_LAG = 0.03
 
 
-class Fault(NamedTuple):
+class Outcome(NamedTuple):
+    """What one step led to."""
+
+    state: State
+    writes: int  # the most that the operator made between two rests, without Events
+    changed: set[str]  # the resources that anybody wrote to
+    streams: set[Stream]
+
+
+class Trial(NamedTuple):
     """One round. The fault strikes anew in each window of steps, and ends with it."""
 
     name: str
@@ -26,37 +34,38 @@ class Fault(NamedTuple):
     inject: _Injector
 
 
-NO_FAULT = Fault("none", (), nullcontext)
+CLEAN = Trial("none", (), nullcontext)
+RESTARTED = Trial("a restart after every step", (), nullcontext)
 
 
-def faults_for(clean: Sequence["Outcome"], seed: int, most: int | None) -> list[Fault]:
+def trials_for(clean: Sequence[Outcome], seed: int, most: int | None) -> list[Trial]:
     steps = range(len(clean))
     alone = [range(step, step + 1) for step in steps]
     # Across two steps, the state between them is never seen. Two rounds cover every such pair.
     paired = [[range(step, step + 2) for step in steps[first:-1:2]] for first in (0, 1)]
     streams = sorted({stream for outcome in clean for stream in outcome.streams})
 
-    faults = [
-        Fault("every answer to a write is lost once", alone, _answers_lost),
-        Fault("events and answers come out of order", alone, partial(_reordered, seed)),
+    trials = [
+        Trial("every answer to a write is lost once", alone, _answers_lost),
+        Trial("events and answers come out of order", alone, partial(_reordered, seed)),
     ]
     for windows in (alone, *paired):
-        faults.append(Fault("the operator is down", windows, _down))
+        trials.append(Trial("the operator is down", windows, _down))
         for number in range(1, max(outcome.writes for outcome in clean) + 1):
             struck = [window for window in windows if clean[window.start].writes >= number]
-            faults.append(Fault(f"killed after write {number}", struck, partial(_killed, number)))
+            trials.append(Trial(f"killed after write {number}", struck, partial(_killed, number)))
         for stream in streams:
             struck = [w for w in windows if any(stream.resource in clean[i].changed for i in w)]
-            faults.append(
-                Fault(f"the watch of {stream} is stale", struck, partial(_stale, [stream]))
+            trials.append(
+                Trial(f"the watch of {stream} is stale", struck, partial(_stale, [stream]))
             )
-        faults.append(Fault("every watch loses its events", windows, partial(_lossy, streams)))
+        trials.append(Trial("every watch loses its events", windows, partial(_lossy, streams)))
 
-    faults = [fault for fault in faults if fault.windows]
-    if most is not None and most < len(faults):
-        faults = random.Random(seed).sample(faults, most)
+    trials = [trial for trial in trials if trial.windows]
+    if most is not None and most < len(trials):
+        trials = random.Random(seed).sample(trials, most)
     # This comes first, so that what differs by chance is not blamed on a fault.
-    return [NO_FAULT, *faults]
+    return [RESTARTED, *trials]
 
 
 @contextmanager
@@ -88,10 +97,10 @@ def _reordered(seed: int, life: Life) -> AbstractContextManager[object]:
 
 @contextmanager
 def _stale(streams: Collection[Stream], life: Life) -> Iterator[None]:
-    life.stalled = set(streams)
+    life.operator.stalled = streams
     with life.relay.stall(where=lambda request: Stream.of(request) in streams):
         yield
-    life.stalled = set()
+    life.operator.stalled = ()
 
 
 @contextmanager

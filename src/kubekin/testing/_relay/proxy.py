@@ -15,18 +15,17 @@ from aiohttp import web
 from yarl import URL
 
 from kubekin._controlplane.kubeconfig import Access
-from kubekin._controlplane.traffic import (
+from kubekin.testing._relay.faults import (
     Answer,
     Cut,
     ErrorEvent,
+    Fault,
     Hold,
     Hook,
     LoseResponse,
-    Request,
-    Rule,
     Stall,
-    parse,
 )
+from kubekin.testing._relay.requests import Request, parse
 
 T = TypeVar("T")
 
@@ -38,7 +37,7 @@ _UPSTREAM_FAILURES = (aiohttp.ClientError, OSError)
 class _Stream:
     request: Request
     client: web.BaseRequest
-    stalls: list[Rule] = field(default_factory=list)
+    stalls: list[Fault] = field(default_factory=list)
     # Each entry is when it came, and events, or the end: None if clean, else the failure.
     queue: asyncio.Queue[tuple[float, bytes | Exception | None]] = field(
         default_factory=asyncio.Queue
@@ -54,7 +53,7 @@ class Proxy:
         self.streams: list[_Stream] = []
         self.errors: list[BaseException] = []
         self._upstream = upstream
-        self._rules: list[Rule] = []
+        self._faults: list[Fault] = []
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -100,40 +99,40 @@ class Proxy:
     def connections(self) -> int:
         return sum(each.transport is not None for each in self._server.connections)
 
-    def add(self, rule: Rule) -> None:
-        fault = rule._fault
-        if not isinstance(fault, Cut) or fault.refuse:
-            self._rules.append(rule)
-        if isinstance(fault, Stall | Cut | ErrorEvent):
-            for stream in [each for each in self.streams if self._takes(rule, each.request)]:
-                if isinstance(fault, Stall):
-                    stream.stalls.append(rule)
-                elif isinstance(fault, ErrorEvent):
-                    stream.put(fault.line)
+    def add(self, fault: Fault) -> None:
+        action = fault._action
+        if not isinstance(action, Cut) or action.refuse:
+            self._faults.append(fault)
+        if isinstance(action, Stall | Cut | ErrorEvent):
+            for stream in [each for each in self.streams if self._takes(fault, each.request)]:
+                if isinstance(action, Stall):
+                    stream.stalls.append(fault)
+                elif isinstance(action, ErrorEvent):
+                    stream.put(action.line)
                     stream.put(None)
                 else:
                     self.streams.remove(stream)
                     _break(stream.client)
 
-    def release(self, rule: Rule) -> None:
-        rule._released.set()
-        if rule in self._rules:
-            self._rules.remove(rule)
+    def release(self, fault: Fault) -> None:
+        fault._released.set()
+        if fault in self._faults:
+            self._faults.remove(fault)
 
-    def _takes(self, rule: Rule, request: Request) -> bool:
+    def _takes(self, fault: Fault, request: Request) -> bool:
         try:
-            return rule._take(request)
+            return fault._take(request)
         except Exception as error:  # The test's own `where`.
             self.errors.append(error)
             return False
 
-    def _all(self, request: Request, fault: type) -> list[Rule]:
-        rules = [rule for rule in self._rules if isinstance(rule._fault, fault)]
-        return [rule for rule in rules if self._takes(rule, request)]
+    def _all(self, request: Request, action: type) -> list[Fault]:
+        faults = [fault for fault in self._faults if isinstance(fault._action, action)]
+        return [fault for fault in faults if self._takes(fault, request)]
 
-    def _first(self, request: Request, *faults: type) -> object:
-        rules = (rule for rule in self._rules if isinstance(rule._fault, faults))
-        return next((rule._fault for rule in rules if self._takes(rule, request)), None)
+    def _first(self, request: Request, *actions: type) -> object:
+        faults = (fault for fault in self._faults if isinstance(fault._action, actions))
+        return next((fault._action for fault in faults if self._takes(fault, request)), None)
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -150,8 +149,8 @@ class Proxy:
         return await (asyncio.shield(task) if request.is_write else task)
 
     async def _relay(self, client: web.BaseRequest, request: Request) -> web.StreamResponse:
-        for rule in self._all(request, Hold):
-            await rule._released.wait()
+        for fault in self._all(request, Hold):
+            await fault._released.wait()
         match self._first(request, Cut, Answer, ErrorEvent):
             case Cut():
                 return _break(client)
@@ -166,7 +165,7 @@ class Proxy:
                 client.method,
                 URL(self._upstream.url + client.rel_url.raw_path_qs, encoded=True),
                 headers=_end_to_end(client.headers),
-                data=request.body or None,
+                data=request._body or None,
                 allow_redirects=False,
             ) as answer:
                 request.code = answer.status
@@ -183,9 +182,9 @@ class Proxy:
         return web.Response(status=answer.status, body=body, headers=_end_to_end(answer.headers))
 
     async def _call_hooks(self, request: Request) -> None:
-        for rule in self._all(request, Hook):
-            assert isinstance(rule._fault, Hook)
-            await asyncio.to_thread(self._call_hook, rule._fault, request)
+        for fault in self._all(request, Hook):
+            assert isinstance(fault._action, Hook)
+            await asyncio.to_thread(self._call_hook, fault._action, request)
 
     def _call_hook(self, hook: Hook, request: Request) -> None:
         try:
@@ -196,7 +195,7 @@ class Proxy:
     async def _stream(
         self, client: web.BaseRequest, request: Request, answer: aiohttp.ClientResponse
     ) -> web.StreamResponse:
-        # Rules made while the server was answering apply too.
+        # Faults made while the server was answering apply too.
         ending = self._first(request, Cut, LoseResponse, ErrorEvent)
         if isinstance(ending, ErrorEvent):
             return web.Response(body=ending.line, content_type="application/json")
@@ -237,14 +236,14 @@ async def _read_events(answer: aiohttp.ClientResponse, stream: _Stream) -> None:
         stream.put(error)
 
 
-async def _lag(stalls: list[Rule], arrival: float) -> None:
-    for rule in stalls:  # The list may grow meanwhile.
-        assert isinstance(rule._fault, Stall)
-        seconds = rule._fault.lag()
+async def _lag(stalls: list[Fault], arrival: float) -> None:
+    for fault in stalls:  # The list may grow meanwhile.
+        assert isinstance(fault._action, Stall)
+        seconds = fault._action.lag()
         remaining = None if seconds is None else arrival + seconds - time.monotonic()
         with suppress(TimeoutError):
             async with asyncio.timeout(remaining):
-                await rule._released.wait()
+                await fault._released.wait()
 
 
 def _break(client: web.BaseRequest) -> web.Response:

@@ -4,6 +4,7 @@ import contextlib
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from kubekin._controlplane import Cluster, ControlPlane
 from kubekin._errors import KindNotServedError, KubekinError
@@ -11,10 +12,10 @@ from kubekin._manifests.crds import crd_for
 from kubekin._model.kinds import Json
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator, defined_models
-from kubekin._runtime.background import Running
-from kubekin.testing._convergence_faults import NO_FAULT, Fault, faults_for
-from kubekin.testing._convergence_life import Launch
-from kubekin.testing._convergence_round import DivergenceError, Outcome, Round, Step
+from kubekin.testing._convergence.mortal import Mortal
+from kubekin.testing._convergence.round import DivergenceError, Round
+from kubekin.testing._convergence.steps import Step
+from kubekin.testing._convergence.trials import CLEAN, Outcome, Trial, trials_for
 
 
 def check_convergence(
@@ -34,10 +35,11 @@ def check_convergence(
 
     `operator` may be a function that makes one, so that a restart also loses what it held in
     memory. `cluster` lends its control plane and CRDs; without it one is started. `mask` edits a
-    copy of each object, to take out what is meant to be random. `rounds` tries only that many of
-    the faults, chosen by `seed`.
+    copy of each object in place, to take out what is meant to be random. `rounds` tries only that
+    many of the faults, chosen by `seed`, after the round of restarts.
 
-    Returns the faults tried. Raises `AssertionError` with the fault, the seed and the difference.
+    Returns the faults tried, in words for people. Raises `AssertionError` with the fault, the seed
+    and the difference.
     """
     __tracebackhide__ = True
     make: Callable[[], Operator]
@@ -46,6 +48,8 @@ def check_convergence(
         raise KubekinError("operator must be an Operator, or a function that returns one")
     if not isinstance(steps, Sequence) or not steps or not all(map(callable, steps)):
         raise KubekinError("steps must be a list of functions that each take a Cluster")
+    if cluster is not None and not isinstance(cluster, Cluster):
+        raise KubekinError(f"cluster must be a Cluster, not a {type(cluster).__name__}")
     if rounds is not None and rounds < 1:
         raise KubekinError(f"rounds must be at least 1, not {rounds}")
     with _or_a_new_one(cluster) as admin:
@@ -54,45 +58,31 @@ def check_convergence(
                 admin.list(model)
             except KindNotServedError:
                 admin.install_crds(crd_for(model))
-        return check(
-            lambda kubeconfig: Running(make(), kubeconfig, settings=settings),
-            steps,
-            admin,
-            mask=mask,
-            seed=seed,
-            rounds=rounds,
-        )
+
+        def launch(kubeconfig: Path) -> Mortal:
+            return Mortal(make(), kubeconfig, settings)
+
+        new_round = partial(Round, launch, admin, f"test-{secrets.token_hex(4)}", mask)
+        clean = _play(new_round(), steps, CLEAN, (), seed)
+        trials = trials_for(clean, seed, rounds)
+        for trial in trials:
+            _play(new_round(), steps, trial, clean, seed)
+    return [trial.name for trial in trials]
 
 
-def check(
-    launch: Launch,
-    steps: Sequence[Step],
-    admin: Cluster,
-    *,
-    mask: Callable[[Json], object] | None = None,
-    seed: int = 0,
-    rounds: int | None = None,
-) -> list[str]:
+def _play(
+    round: Round, steps: Sequence[Step], trial: Trial, clean: Sequence[Outcome], seed: int
+) -> list[Outcome]:
     __tracebackhide__ = True
-    new_round = partial(Round, launch, admin, f"test-{secrets.token_hex(4)}", mask)
-
-    def play(fault: Fault, clean: Sequence[Outcome]) -> list[Outcome]:
-        __tracebackhide__ = True
-        with new_round() as round:
-            try:
-                return round.play(steps, fault, clean)
-            except Exception as error:
-                where = f"fault: {round.describe(fault, steps)}\nseed: {seed}"
-                if not isinstance(error, DivergenceError):
-                    error.add_note(where)
-                    raise
-                raise AssertionError(f"{error.verdict}\n{where}\n{error.details}") from None
-
-    clean = play(NO_FAULT, ())
-    faults = faults_for(clean, seed, rounds)
-    for fault in faults:
-        play(fault, clean)
-    return [fault.name for fault in faults]
+    with round:
+        try:
+            return round.play(steps, trial, clean)
+        except Exception as error:
+            where = f"fault: {round.describe(trial, steps)}\nseed: {seed}"
+            if not isinstance(error, DivergenceError):
+                error.add_note(where)
+                raise
+            raise AssertionError(f"{error.verdict}\n{where}\n{error.details}") from None
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from kubekin._engine import marks
 from kubekin._model.kinds import Json
-from kubekin.testing._convergence_slate import Place
+from kubekin.testing._convergence.slate import Place
 
 State: TypeAlias = dict[Place, Json]
 

@@ -1,0 +1,1 @@
+"""`check_convergence`: the same steps, played under one fault after another."""

@@ -125,7 +125,7 @@ def test_a_step_that_is_not_seen_fails_the_demo(monkeypatch, capsys):
 
     monkeypatch.setitem(DEMOS, "bad-luck", "never works")
     monkeypatch.setitem(sys.modules, "kubekin._demos.bad_luck", types.SimpleNamespace(play=play))
-    assert main(["demo", "bad-luck", "--keep"]) == 1
+    assert main(["demo", "bad-luck", "--keep"]) == 2
     told = capsys.readouterr()
     assert (
         told.err == "kubekin: Step 2 (The impossible) failed. Not seen on the server: a unicorn\n"

@@ -81,6 +81,10 @@ def short(nodes):
     return [node.name + (f"#{node.section}" if node.section else "") for node in nodes]
 
 
+def edges(graph):
+    return [(node, child) for node in graph.nodes() for child in graph.children(node)]
+
+
 def reasons(graph, node=None):
     return [each.reason for each in graph.unresolved(node)]
 

@@ -25,7 +25,7 @@ from topology.support import (
 
 NOTE = Kind("topology.test/v1", "Note")
 TOPOLOGY = Topology(
-    policies=[POLICY], objects=[NOTE], links=[Link(GATEWAY, NOTE, lambda _: ["gw"])]
+    policies=[POLICY], objects=[NOTE], links=[Link(GATEWAY, NOTE, parents=lambda _: ["gw"])]
 )
 SMALL = [gateway(), policy("p", target(GATEWAY, "gw", "a")), manifest(NOTE, "n")]
 ODD_NAMES = [

@@ -17,6 +17,7 @@ from topology.support import (
     SERVICE,
     UNTYPED,
     at,
+    edges,
     gateway,
     gateway_class,
     grant,
@@ -101,6 +102,11 @@ def test_two_listeners_give_two_paths_from_class_to_port(build):
     ]
     assert graph.unresolved() == []
     assert short(graph.roots()) == ["edge", "web"]
+
+
+def test_a_service_whose_port_is_reached_is_no_orphan(build):
+    graph = build(gateway(), route(backends=[WEB]), service(), service(name="idle"))
+    assert short(graph.orphans(SERVICE, roots=graph.nodes(GATEWAY))) == ["idle"]
 
 
 def test_a_gateway_without_its_class_is_a_root(build):
@@ -199,8 +205,7 @@ def test_allowed_kinds(build, kinds, linked):
 )
 def test_an_edge_carries_the_shared_hostnames(build, served, wanted, shared):
     graph = build(gateway(listener("a", hostname=served)), route(hostnames=wanted))
-    edge = graph.edge(at(GATEWAY, "gw", "a"), at(HTTP, "r"))
-    assert (edge and edge.hostnames) == shared
+    assert graph.hostnames(at(GATEWAY, "gw", "a"), at(HTTP, "r")) == sorted(shared or ())
     assert reasons(graph, at(HTTP, "r")) == ([] if shared else ["NoMatchingListenerHostname"])
 
 
@@ -214,7 +219,7 @@ def test_an_edge_exists_once_and_filters_make_none(build):
     rules = [{"backendRefs": [WEB | {"weight": 0}, WEB | {"weight": 0}], "filters": [mirror]}]
     twice = route({"name": "gw"}, {"name": "gw", "sectionName": "a"}, rules=rules)
     graph = build(gateway(), twice, service(), service(name="m"))
-    assert [short([edge.parent, edge.child]) for edge in graph.edges()] == [
+    assert [short(edge) for edge in edges(graph)] == [
         ["gw", "gw#a"],
         ["gw#a", "r"],
         ["r", "r#rule-1"],
@@ -222,6 +227,7 @@ def test_an_edge_exists_once_and_filters_make_none(build):
         ["m", "m#http"],
         ["web", "web#http"],
     ]
+    assert graph.to_dot().count(" -> ") == 6
 
 
 def test_section_names(build):

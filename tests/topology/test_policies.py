@@ -93,8 +93,8 @@ def test_a_reference_attaches_or_has_a_reason(ref, expected):
 def test_the_established_policy_says_how_to_combine(mode, strategy, result):
     above = policy("g", ON_GATEWAY, **{mode: {"strategy": strategy, "a": 1, "b": 1}})
     found = effective(build(above, policy("r", ON_ROUTE, b=2, c=2)))
-    assert found.values == result
-    assert {name: rule.policy.name for name, rule in found.rules.items()} == {
+    assert found.rules == result
+    assert {name: source.name for name, source in found.sources.items()} == {
         name: "g" if value == 1 else "r" for name, value in result.items()
     }
 
@@ -105,7 +105,7 @@ def test_three_levels():
         policy("l", ON_LISTENER, defaults={"a": 1, "b": 1}),
         policy("r", ON_ROUTE, c=2),
     )
-    assert effective(graph).values == {"a": 0, "c": 2}
+    assert effective(graph).rules == {"a": 0, "c": 2}
     assert [reported(graph, name)["gw"][1] for name in "glr"] == [
         "Programmed",
         "Overridden",
@@ -122,7 +122,7 @@ def test_three_levels():
 def test_on_one_node_the_newer_default_wins_and_the_older_override(mode, day_of_x, winner):
     x = policy("x", ON_GATEWAY, day=day_of_x, **{mode: {"by": "x"}})
     y = policy("y", ON_GATEWAY, **{mode: {"by": "y"}})
-    assert effective(build(y, x)).values == {"by": winner}
+    assert effective(build(y, x)).rules == {"by": winner}
 
 
 def test_the_order_of_specificity():
@@ -135,14 +135,14 @@ def test_the_order_of_specificity():
 
 def test_a_policy_without_rules_leaves_the_default():
     graph = build(policy("g", ON_GATEWAY, a=1), policy("r", ON_ROUTE))
-    assert effective(graph).values == {"a": 1}
+    assert effective(graph).rules == {"a": 1}
 
 
 def test_each_path_has_its_own_effective_policy():
     world = [gateway(listener("a"), listener("b")), route()]
     graph = build(policy("p", ON_GATEWAY, x=1), policy("q", ON_LISTENER, x=2), world=world)
     paths = graph.targetables.paths_to(at(HTTP, "r"))
-    assert [graph.effective(path, POLICY).values for path in paths] == [{"x": 2}, {"x": 1}]
+    assert [graph.effective(path, POLICY).rules for path in paths] == [{"x": 2}, {"x": 1}]
     assert reported(graph) == {"gw": ["Accepted", "PartiallyProgrammed"]}
     assert reported(graph, in_effect=False) == {"gw": ["Accepted", "Reconciling"]}
     assert short(graph.affecting(at(GATEWAY, "gw", "b"), POLICY)) == ["p"]
@@ -183,10 +183,37 @@ def test_the_oldest_direct_policy_wins_and_nothing_is_combined():
     assert [bool(each) for each in verdicts] == [False, True, True]
     assert verdicts[0].reason == "Conflicted"
     assert "shop/old" in verdicts[0].message
-    assert graph.oldest(at(GATEWAY, "gw"), POLICY).name == "old"
-    assert graph.effective([at(GATEWAY, "gw")], POLICY).values == {"b": 1}
-    assert effective(graph).values == {"c": 1}
+    assert graph.governor(at(GATEWAY, "gw"), POLICY).name == "old"
+    assert graph.effective([at(GATEWAY, "gw")], POLICY).rules == {"b": 1}
+    assert effective(graph).rules == {"c": 1}
     assert reported(graph, "old") == {"gw": ["Accepted", "Overridden"]}
+
+
+def test_a_section_is_governed_by_its_oldest_policy_or_else_by_its_objects():
+    dying = {"deletionTimestamp": "2024-02-01T00:00:00Z"}
+    graph = build(
+        policy("whole", ON_GATEWAY),
+        policy("newer", ON_GATEWAY, ON_LISTENER, day=3),
+        policy("invalid", ON_LISTENER, day=2, defaults=7),
+        policy("dying", target(GATEWAY, "gw", "b"), meta=dying),
+        world=[gateway(listener("a"), listener("b")), route()],
+        direct=True,
+    )
+    assert {each.name: short(graph.governed(each)) for each in graph.policies.nodes()} == {
+        "whole": ["gw", "gw#b"],
+        "invalid": ["gw#a"],
+        "newer": [],
+        "dying": [],
+    }
+    assert graph.governor(at(GATEWAY, "gw", "b"), POLICY) == at(POLICY, "whole")
+    assert graph.governor(at(GATEWAY, "gw", "gone"), POLICY) is None
+    assert graph.governor(at(HTTP, "r"), POLICY) is None
+
+
+def test_effective_rules_are_copies():
+    graph = build(policy("p", ON_GATEWAY, limit={"rate": 1}))
+    effective(graph).rules["limit"]["rate"] = 2
+    assert effective(graph).rules == {"limit": {"rate": 1}}
 
 
 def test_a_kinds_own_strategy_works_on_copies():
@@ -211,8 +238,8 @@ def test_a_kinds_own_strategy_works_on_copies():
     before = deepcopy(objects)
     graph = build(*objects, rules="limits", strategies={"patch": patch})
     found = effective(graph)
-    assert found.values == {"x": {"unit": "s", "rate": 2}}
-    assert (found.rules["x"].policy.name, found.rules["x"].blended) == ("r", {P})
+    assert found.rules == {"x": {"unit": "s", "rate": 2}}
+    assert found.sources == {"x": at(POLICY, "r")}
     assert reported(graph) == {"gw": ["Accepted", "PartiallyProgrammed"]}
     assert objects == before
 
@@ -260,6 +287,19 @@ def test_a_policy_does_not_take_effect_past_sixteen_ancestors():
     assert [path[0].name for path in paths if graph.effective(path, POLICY) is None] == left_out
 
 
-def test_ancestor_status_needs_a_controllers_name():
-    with pytest.raises(KubekinError, match=r"PolicyKind\(ColourPolicy, controller_name"):
-        build(controller_name=None).ancestor_status(P)
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (
+            lambda: build(controller_name=None).ancestor_status(P),
+            r"PolicyKind\(ColourPolicy, controller_name",
+        ),
+        (lambda: build().governed(P), r"PolicyKind\(ColourPolicy, direct=True"),
+        (lambda: build().governor(at(HTTP, "r"), POLICY), "none governs"),
+        (lambda: build().effective(at(HTTP, "r"), POLICY), "path takes a list"),
+        (lambda: build(policy("p", ON_ROUTE), validate=bool).acceptance(P), "not a bool"),
+    ],
+)
+def test_a_mistake_gets_one_line(mistake, message):
+    with pytest.raises(KubekinError, match=message):
+        mistake()

@@ -5,15 +5,14 @@ import json
 
 import pytest
 
-from kubekin import Kind, KubekinError
-from kubekin.models.core_v1 import ConfigMap
+from kubekin import Kind, KubekinError, Resource, resource
+from kubekin.models.core_v1 import ConfigMap, Namespace
 from kubekin.models.gateway_v1 import Gateway
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.topology import Link, Locator, PolicyKind, Sections, Topology
 from topology.support import (
     GATEWAY,
     HTTP,
-    NAMESPACE,
     POLICY,
     UNTYPED,
     at,
@@ -29,7 +28,9 @@ from topology.support import (
 )
 
 ITEM = Kind("topology.test/v1", "Item")
-CHAINS = Topology(targetables=[ITEM], links=[Link(ITEM, ITEM, lambda item: item["spec"]["after"])])
+CHAINS = Topology(
+    targetables=[ITEM], links=[Link(ITEM, ITEM, parents=lambda item: item["spec"]["after"])]
+)
 
 
 def chain(**parents):
@@ -50,6 +51,7 @@ def item(name):
         (at(GATEWAY, "gw", "api"), "gateway.gateway.networking.k8s.io:shop/gw#api"),
         (Locator.of(ConfigMap(metadata=ObjectMeta(name="a", namespace="b"))), "configmap:b/a"),
         (Locator.of(namespace("shop")), "namespace:shop"),
+        (Locator.named(Namespace, "shop", namespace="ignored"), "namespace:shop"),
         (at(ITEM, "system:a#b/c%", namespace=""), "item.topology.test:system:a%23b%2Fc%25"),
     ],
 )
@@ -66,15 +68,15 @@ def test_each_set_keeps_to_itself():
         targetables=UNTYPED,
         policies=[POLICY],
         objects=[ConfigMap],
-        links=[Link(GATEWAY, ConfigMap, beneath)],
+        links=[Link(GATEWAY, ConfigMap, parents=beneath)],
     )
     config = ConfigMap(metadata=ObjectMeta(name="c", namespace="shop"), data={"listener": "b"})
     gw, p = gateway(listener("b"), listener("a")), policy("p", target(GATEWAY, "gw"))
     graph = topology.of([route(), p, config, gw, manifest(ITEM, "of-another-kind")])
 
     assert short(graph.nodes()) == ["p", "c", "gw", "gw#a", "gw#b", "r", "r#rule-1"]
-    assert short(graph.nodes(GATEWAY)) == ["gw"]
-    assert short(graph.nodes(GATEWAY, sections=True, where=lambda n: n.section > "a")) == ["gw#b"]
+    assert short(graph.nodes(GATEWAY)) == ["gw", "gw#a", "gw#b"]
+    assert short(graph.nodes(sections=False)) == ["p", "c", "gw", "r"]
     assert graph.nodes(namespace="other") == graph.policies.nodes(GATEWAY) == []
     sets = graph, graph.targetables, graph.policies, graph.objects
     assert [short(each.roots()) for each in sets] == [["p"], ["gw"], ["p"], ["c"]]
@@ -87,7 +89,7 @@ def test_each_set_keeps_to_itself():
     assert [short(each.parents(gw)) for each in sets] == [["p"], [], [], []]
     assert [len(list(each.paths(p, config))) for each in sets] == [1, 0, 0, 0]
     assert [config in each for each in sets] == [True, False, False, True]
-    assert short(graph.children(at(GATEWAY, "gw", "b"), HTTP)) == ["r"]
+    assert short(graph.children(at(GATEWAY, "gw", "b"), kind=HTTP)) == ["r"]
     assert graph.get(ConfigMap, config) is config
 
 
@@ -132,12 +134,17 @@ def test_a_link_to_nothing_has_a_reason():
     assert reasons(graph) == ["ParentNotFound", "InvalidKind", "Malformed", "ParentNotFound"]
 
 
-def test_a_bare_name_may_be_cluster_scoped():
-    topology = Topology(
-        targetables=[], objects=[NAMESPACE, ITEM], links=[Link(NAMESPACE, ITEM, lambda _: ["shop"])]
-    )
-    graph = topology.of([namespace("shop"), manifest(ITEM, "a")])
-    assert graph.children("namespace:shop") == [item("a")]
+@resource("v1", kind="Node")
+class NodeOfUnstatedScope(Resource):
+    pass
+
+
+@pytest.mark.parametrize("model", [Kind("v1", "Node"), NodeOfUnstatedScope])
+def test_a_bare_name_may_be_cluster_scoped(model):
+    link = Link(model, ITEM, parents=lambda _: "n")
+    topology = Topology(targetables=[], objects=[model, ITEM], links=[link])
+    graph = topology.of([manifest(Kind("v1", "Node"), "n", None), manifest(ITEM, "a")])
+    assert graph.children("node:n") == [item("a")]
 
 
 def test_sections_of_an_authors_kind_take_policies():
@@ -176,7 +183,10 @@ def test_ownership_links_without_a_function(namespace, meta, linked, why):
     assert reasons(graph) == why
 
 
-TYPED = Topology(targetables=[Gateway], links=[Link(Gateway, Gateway, lambda gateway: None)])
+TYPED = Topology(
+    targetables=[Gateway], links=[Link(Gateway, Gateway, parents=lambda gateway: None)]
+)
+LISTED = Topology(targetables=[ITEM], sections=[Sections(ITEM, list)])
 
 
 @pytest.mark.parametrize(
@@ -184,7 +194,10 @@ TYPED = Topology(targetables=[Gateway], links=[Link(Gateway, Gateway, lambda gat
     [
         (lambda: Topology(objects=[GATEWAY]), "Gateway is in the topology twice"),
         (lambda: Topology(links=[Link(Gateway, ITEM)]), "Item is not in this topology"),
-        (lambda: Topology(links=[Link(Gateway, GATEWAY, list)]), "another model of Gateway"),
+        (
+            lambda: Topology(links=[Link(Gateway, GATEWAY, parents=list)]),
+            "another model of Gateway",
+        ),
         (lambda: Topology(sections=[Sections(Gateway, vars)]), "already has sections"),
         (lambda: PolicyKind(POLICY, direct=True, strategies={"x": max}), "is direct"),
         (lambda: CHAINS.read([]), r"use of\(\)"),
@@ -192,7 +205,13 @@ TYPED = Topology(targetables=[Gateway], links=[Link(Gateway, Gateway, lambda gat
         (lambda: CHAINS.of([manifest(ITEM, "")]), "has no name"),
         (lambda: CHAINS.of([manifest(ITEM, "a"), manifest(ITEM, "a", x=1)]), "listed twice"),
         (lambda: TYPED.of([gateway({"name": "a"})]), "shop/gw does not fit its model"),
-        (lambda: TYPED.of([]).get(Gateway, gateway()), "is no Gateway in the graph"),
+        (lambda: TYPED.of([]).get(GATEWAY, gateway()), "another model of Gateway"),
+        (lambda: Topology(objects=ITEM), "objects takes a list"),
+        (lambda: Topology(links=[(Gateway, ITEM)]), r"as in links=\[Link"),
+        (lambda: CHAINS.of(manifest(ITEM, "a")), "takes a list of objects"),
+        (lambda: chain().orphans(ITEM, roots=item("a")), "roots takes a list"),
+        (lambda: Locator.named(Gateway, "gw"), "needs a namespace"),
+        (lambda: LISTED.of([manifest(ITEM, "a")]).nodes(), "must be a dict by name"),
         (lambda: TYPED.of([]).children(Gateway), "not the class Gateway"),
         (lambda: chain().children("shop/a"), "is not a locator"),
         (lambda: chain().attached(item("a"), ITEM), "Item is no policy here"),

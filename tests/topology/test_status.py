@@ -53,7 +53,7 @@ def colours(ctx, route):
         for p in graph.targetables.paths_to(route)
         if len(p) > 1
     }
-    return {name: each.values["colour"].upper() for name, each in found.items() if each}
+    return {name: each.rules["colour"].upper() for name, each in found.items() if each}
 
 
 @operator.controller(HTTPRoute, reads=topology.reads, owns=[ConfigMap])

@@ -19,6 +19,7 @@ from topology.support import (
     Feed,
     at,
     benchmark,
+    edges,
     gateway,
     gateway_class,
     grant,
@@ -88,6 +89,13 @@ def test_a_reference_beyond_the_watch_is_merely_unresolved():
     objects = [gateway(), both]
     _, answers = watching(topology, lambda g: (short(g.parents(both)), reasons(g)), objects)
     assert answers == [(["gw#a"], ["NoMatchingParent"])]
+
+
+def test_get_gives_none_until_the_object_is_there():
+    node, topology = at(GATEWAY, "gw", "a"), Topology(targetables=[GATEWAY, HTTP])
+    feed, answers = watching(topology, lambda g: (bool(g.get(GATEWAY, node)), g.get(HTTP, node)))
+    play(feed, gateway())
+    assert answers == [(False, None), (True, None)]
 
 
 def test_owned_kinds_are_not_among_the_reads():
@@ -180,12 +188,12 @@ def random_object(rng):
     )()
 
 
-def about(graph, node):
+def about(graph, node, direct=False):
     """Every answer that the graph has about one node."""
     answers = {
         "parents": graph.parents(node),
         "children": graph.children(node),
-        "edges": [graph.edge(parent, node) for parent in graph.parents(node)],
+        "hostnames": [graph.hostnames(parent, node) for parent in graph.parents(node)],
         "unresolved": graph.unresolved(node),
         "attached": graph.attached(node),
         "affecting": graph.affecting(node, POLICY),
@@ -194,6 +202,9 @@ def about(graph, node):
     }
     if node in graph.policies:
         answers |= {"accepted": graph.acceptance(node), "status": graph.ancestor_status(node)}
+    if direct:
+        answers["governor"] = graph.governor(node, POLICY)
+        answers["governed"] = node in graph.policies and graph.governed(node)
     return answers
 
 
@@ -215,12 +226,12 @@ def test_after_any_changes_the_incremental_graph_equals_a_fresh_one():
 
 
 def check_a_history(seed, met):
-    rng = random.Random(seed)
+    rng, direct = random.Random(seed), seed % 4 == 3
     topology = Topology(
         **({"targetables": UNTYPED} if seed % 2 else {}),
-        policies=[PolicyKind(POLICY, direct=seed % 4 == 3, controller_name="example.com/c")],
+        policies=[PolicyKind(POLICY, direct=direct, controller_name="example.com/c")],
         objects=[NOTE],
-        links=[Link(NOTE, NOTE, lambda note: note["spec"]["after"]), Link(SERVICE, NOTE)],
+        links=[Link(NOTE, NOTE, parents=lambda note: note["spec"]["after"]), Link(SERVICE, NOTE)],
     )
     # One subject for each object, so that a missed wake-up cannot hide behind another's.
     operator, seen = Operator("mirror"), {}
@@ -228,7 +239,7 @@ def check_a_history(seed, met):
     def mirror(key, ctx):
         graph, node = topology.read(ctx), Locator.of(key)
         parts = [child for child in graph.children(node) if child.whole == node]
-        seen[node] = {each: about(graph, each) for each in (node, *parts)}
+        seen[node] = {each: about(graph, each, direct) for each in (node, *parts)}
 
     def whole(ctx):
         seen["dot"] = topology.read(ctx).to_dot()
@@ -252,12 +263,13 @@ def check_a_history(seed, met):
         feed.settle()
 
         fresh = topology.of(world.values())
-        expected = {node: about(fresh, node) for node in fresh.nodes()}
+        expected = {node: about(fresh, node, direct) for node in fresh.nodes()}
         kept = {k: v for node in fresh.nodes(sections=False) for k, v in seen[node].items()}
         assert kept == expected, f"seed {seed}, step {step}"
         assert seen["dot"] == fresh.to_dot()
-        assert {e for each in expected.values() for e in each["edges"]} == set(fresh.edges())
-        met.update((edge.parent.kind, edge.child.kind) for edge in fresh.edges())
+        upwards = {(above, node) for node, each in expected.items() for above in each["parents"]}
+        assert upwards == set(edges(fresh))
+        met.update((parent.kind, child.kind) for parent, child in upwards)
         met.update(reasons(fresh))
         for each in expected.values():
             met.update(c.reason for entry in each.get("status", ()) for c in entry.conditions)

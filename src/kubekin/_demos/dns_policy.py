@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from kubekin._demos.stage import Stage
 from kubekin._model.kinds import Json
 from kubekin.models.gateway_v1 import Gateway
-from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator, topology
+from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator
+from kubekin.operators.dns_policy._topology import topology
 from kubekin.topology import Graph, Locator
 
 _GROUP = "gateway.networking.k8s.io"
@@ -88,8 +89,8 @@ def _draw(stage: Stage) -> None:
     def caption(node: Locator) -> str:
         if node.section is not None:
             return f"listener {node.section}"
-        if node in graph.objects:
-            endpoint = graph.get(DNSRecord, node).spec.endpoints[0]
+        if record := graph.get(DNSRecord, node):
+            endpoint = record.spec.endpoints[0]
             data = f"{endpoint.dns_name} {endpoint.record_type} {' '.join(endpoint.targets)}"
             return f"DNSRecord {node.name}: {data}"
         if node in graph.policies:

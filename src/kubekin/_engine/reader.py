@@ -100,6 +100,19 @@ class Reader:
         """Every touch of the engine goes through here, so that a thread can send it to the loop."""
         return function(*args, **kwargs)
 
+    def _find(self, kind: Model, namespace: str, name: str) -> Any:
+        """`get` for a reference, which may point anywhere: outside the watch there is nothing."""
+
+        def find() -> Any:
+            view = self._run.view(kind)
+            if view.resource is not None and (
+                view.resource.namespaced != bool(namespace) or not view.watches(namespace)
+            ):
+                return None
+            return self._run.get(kind, name, namespace)
+
+        return self._call(find)
+
     def _manages(self, obj: Resource | Json) -> bool:
         ref = identity_of(obj, "manages")[0]
         view = self._run.controller.owned.get(ref.kind)

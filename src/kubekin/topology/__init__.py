@@ -2,9 +2,9 @@
 
 from kubekin.topology._acceptance import Acceptance
 from kubekin.topology._declarations import Link, PolicyKind, Sections
-from kubekin.topology._edges import Edge, Unresolved
-from kubekin.topology._effective import EffectivePolicy, Rule
+from kubekin.topology._effective import EffectivePolicy
 from kubekin.topology._graph import Graph
+from kubekin.topology._linker import Unresolved
 from kubekin.topology._locator import Locator
 from kubekin.topology._status import AncestorStatus
 from kubekin.topology._subgraph import Subgraph
@@ -13,13 +13,11 @@ from kubekin.topology._topology import Topology
 __all__ = [
     "Acceptance",
     "AncestorStatus",
-    "Edge",
     "EffectivePolicy",
     "Graph",
     "Link",
     "Locator",
     "PolicyKind",
-    "Rule",
     "Sections",
     "Subgraph",
     "Topology",

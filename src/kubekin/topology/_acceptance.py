@@ -1,76 +1,31 @@
-"""What one policy says, how it ranks on a target, and whether it is accepted."""
+"""How policies rank on a target, and whether each is accepted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
-from kubekin._errors import KubekinError
-from kubekin._model.kinds import Json
-from kubekin._model.wire import to_wire
-from kubekin.topology._declarations import BUILT_IN_STRATEGIES, PolicyKind
-from kubekin.topology._edges import Unresolved, edges_at, in_order, policies_on, unresolved_in
+from kubekin.topology._content import fault_of
+from kubekin.topology._edges import edges_at, policies_on, unresolved_in
 from kubekin.topology._fields import age_rank, field
 from kubekin.topology._layout import Role
-from kubekin.topology._locator import Locator, short_name
+from kubekin.topology._linker import Unresolved
+from kubekin.topology._locator import Locator, in_order, listed
+from kubekin.topology._nodes import has, section_names
 from kubekin.topology._stores import Store, memoised
-
-_NOT_RULES = frozenset({"targetRef", "targetRefs", "defaults", "overrides", "strategy"})
 
 
 @dataclass(frozen=True, slots=True)
 class Acceptance:
     """What a policy's `Accepted` condition should say. It is true if the policy is accepted."""
 
-    reason: Literal["Accepted", "Deleted", "TargetNotFound", "Conflicted", "Invalid"]
+    reason: Literal["Deleted", "TargetNotFound", "Conflicted", "Invalid", "Accepted"]
+    """The first of these that applies."""
     message: str
+    """The same for people. Its wording may change."""
 
     def __bool__(self) -> bool:
         return self.reason == "Accepted"
-
-
-class Content(NamedTuple):
-    rules: Json
-    overrides: bool = False
-    strategy: str = "atomic"
-
-
-def options_of(store: Store, kind: str) -> PolicyKind:
-    member = store.layout.members.get(kind)
-    if member is None or member.policy is None:
-        raise KubekinError(f"{kind} is no policy here: add it to policies=[...]")
-    return member.policy
-
-
-@memoised
-def content_of(store: Store, policy: Locator) -> Content | str:
-    """A policy's rules and how they combine, or why it is invalid."""
-    options, obj = options_of(store, policy.kind), store.object(policy)
-    if options._validate is not None and obj is not None and (why := options._validate(obj)):
-        return why
-    spec = _plain(field(obj, "spec"))
-    modes = [mode for mode in ("defaults", "overrides") if field(spec, mode) is not None]
-    if len(modes) == 2:
-        return "spec has both defaults and overrides: keep one"
-    where = ".".join(["spec", *modes])
-    block = field(spec, *modes)
-    strategy = (field(block, "strategy") if modes else None) or "atomic"
-    if strategy not in (known := [*BUILT_IN_STRATEGIES, *options._strategies]):
-        return f"{where}.strategy is {strategy!r}: use one of {', '.join(dict.fromkeys(known))}"
-    if options._rules is not None and isinstance(block, Mapping):
-        block, where = block.get(options._rules), f"{where}.{options._rules}"
-    if not isinstance(block, Mapping | None):
-        return f"{where} must be a map of named rules"
-    reserved = () if options._rules else ("strategy",) if modes else _NOT_RULES
-    rules = {k: v for k, v in (block or {}).items() if k not in reserved and v is not None}
-    return Content(rules, modes == ["overrides"], strategy)
-
-
-@memoised
-def fault_of(store: Store, policy: Locator) -> str | None:
-    """Apart from the content, so that editing a rule wakes nobody who asked only this."""
-    content = content_of(store, policy)
-    return content if isinstance(content, str) else None
 
 
 @memoised
@@ -80,7 +35,7 @@ def _seniority(store: Store, policy: Locator) -> tuple[datetime, str] | None:
     return None if obj is None or field(obj, "metadata", "deletionTimestamp") else age_rank(obj)
 
 
-def ranked(store: Store, node: Locator, kind: str) -> tuple[Locator, ...]:
+def _ranked(store: Store, node: Locator, kind: str) -> tuple[Locator, ...]:
     """The policies of a kind on a node that are not being deleted, oldest first."""
     ranks = {each: _seniority(store, each) for each in policies_on(store, node, frozenset([kind]))}
     return tuple(each for _, each in sorted((r, each) for each, r in ranks.items() if r))
@@ -88,45 +43,57 @@ def ranked(store: Store, node: Locator, kind: str) -> tuple[Locator, ...]:
 
 @memoised
 def accepted_on(store: Store, node: Locator, kind: str) -> tuple[Locator, ...]:
-    contenders = ranked(store, node, kind)
+    contenders = _ranked(store, node, kind)
     # An invalid direct policy keeps its place, or a typing mistake would hand its target over.
-    if options_of(store, kind)._direct:
+    if store.layout.options(kind)._direct:
         contenders = contenders[:1]
     return tuple(each for each in contenders if fault_of(store, each) is None)
 
 
 @memoised
-def targets_of(store: Store, policy: Locator) -> tuple[Locator, ...]:
+def _targets_of(store: Store, policy: Locator) -> tuple[Locator, ...]:
     edges = edges_at(store, policy, False, store.layout.keys(Role.TARGETABLE))
     return in_order(edge.child for edge in edges if edge.attachment)
 
 
 @memoised
+def governor_of(store: Store, node: Locator, kind: str) -> Locator | None:
+    if ranked := _ranked(store, node, kind):
+        return ranked[0]
+    in_an_object = node.section is not None and has(store, node)
+    return governor_of(store, node.whole, kind) if in_an_object else None
+
+
+@memoised
+def governed_by(store: Store, policy: Locator) -> tuple[Locator, ...]:
+    nodes = set(_targets_of(store, policy))
+    for whole in [node for node in nodes if node.section is None]:
+        nodes.update(map(whole.part, section_names(store, whole) or ()))
+    return in_order(node for node in nodes if governor_of(store, node, policy.kind) == policy)
+
+
+@memoised
 def acceptance_of(store: Store, policy: Locator) -> Acceptance:
     failures = [f for f in unresolved_in(store, policy) if f.field.startswith("spec.targetRef")]
-    return judge(store, policy, targets_of(store, policy), failures)
+    return judge(store, policy, _targets_of(store, policy), failures)
 
 
 def judge(
     store: Store, policy: Locator, targets: Sequence[Locator], failures: Sequence[Unresolved]
 ) -> Acceptance:
     """A policy's acceptance as far as some of its targets go. One good target is enough."""
-    direct = options_of(store, policy.kind)._direct
+    direct = store.layout.options(policy.kind)._direct
     if _seniority(store, policy) is None:
         return Acceptance("Deleted", "the policy is deleted")
     if not targets:
         why = "; ".join(failure.message for failure in failures)
         return Acceptance("TargetNotFound", why or "the policy names no target")
     if direct:
-        winners = {each for node in targets for each in ranked(store, node, policy.kind)[:1]}
+        winners = {each for node in targets for each in _ranked(store, node, policy.kind)[:1]}
         if policy not in winners:
-            names = ", ".join(map(short_name, in_order(winners)))
-            return Acceptance("Conflicted", f"an older policy has the same target: {names}")
+            return Acceptance(
+                "Conflicted", f"an older policy has the same target: {listed(winners)}"
+            )
     if (fault := fault_of(store, policy)) is not None:
         return Acceptance("Invalid", fault)
     return Acceptance("Accepted", "the policy is accepted")
-
-
-def _plain(spec: Any) -> Any:
-    # A dict keeps its nulls, which mean "remove" to a patching strategy.
-    return spec if isinstance(spec, Mapping) else to_wire(spec)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kubekin.models.gateway_v1 import ParentReference
-from kubekin.topology._acceptance import options_of
-from kubekin.topology._edges import Unresolved, in_order, section_names
 from kubekin.topology._fields import Malformed, field, items, parsed
 from kubekin.topology._gateway_api import GATEWAY, GROUP, SERVICE
 from kubekin.topology._layout import Role
-from kubekin.topology._locator import Locator
+from kubekin.topology._linker import Unresolved
+from kubekin.topology._locator import Locator, in_order
+from kubekin.topology._nodes import section_names
 from kubekin.topology._paths import reachable, stepper
 from kubekin.topology._stores import Store, memoised
 from kubekin.topology._targets import TargetReference, follow, places_of, target_references
@@ -69,7 +69,7 @@ def _ancestors(store: Store, policy: Locator) -> tuple[Ancestor, ...]:
 def seated(store: Store, policy: Locator) -> tuple[Ancestor, ...]:
     """The ancestors that fit beside other controllers' entries. Those listed already stay."""
     ancestors = _ancestors(store, policy)
-    ours = options_of(store, policy.kind)._controller_name
+    ours = store.layout.options(policy.kind)._controller_name
     entries = items(store.object(policy), "status", "ancestors")
     listed = {
         _identity(field(entry, "ancestorRef"), policy)

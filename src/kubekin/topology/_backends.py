@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubekin.models.gateway_v1 import BackendObjectReference
-from kubekin.topology._edges import Edge, Linker, Unresolved, malformed
 from kubekin.topology._fields import Malformed, entries, field, items, text
 from kubekin.topology._gateway_api import GROUP, SERVICE, ports_of, rules_of
+from kubekin.topology._linker import Edge, Linker, Unresolved, malformed
 from kubekin.topology._locator import Locator, short_name
 from kubekin.topology._stores import Store, memoised
 
@@ -65,7 +65,7 @@ def _references(
 def _service(route: Locator, ref: BackendObjectReference) -> Locator | None:
     if ref.group or ref.kind not in (None, "Service"):
         return None
-    return Locator(SERVICE, ref.namespace or route.namespace, ref.name)
+    return Locator(kind=SERVICE, namespace=ref.namespace or route.namespace, name=ref.name)
 
 
 @memoised

@@ -12,29 +12,29 @@ from kubekin.topology._locator import Locator
 T = TypeVar("T")
 
 Strategy: TypeAlias = Callable[[Json, Json], Json]
-_Parents: TypeAlias = Callable[[T], Iterable[Locator | str | None] | Locator | None]
+_Parents: TypeAlias = Callable[[T], Iterable[Locator | str | None] | Locator | str | None]
 _Validator: TypeAlias = Callable[[T], str | None]
-
-BUILT_IN_STRATEGIES = ("atomic", "merge")
 
 
 class Link:
     """Edges from objects of one kind, or their sections, to objects of another.
 
-    `parents(child)` gives locators, or bare names for objects in the child's namespace or in
-    none. It must depend on the child alone. Without it, the child's owner references and
-    kubekin's own marks name its parents.
+    `parents(child)` gives one parent, several or None: locators, or bare names for objects in the
+    child's namespace or in none. It must depend on the child alone. Without it, the child's owner
+    references and kubekin's own marks name its parents.
     """
 
     @overload
     def __init__(
-        self, parent: Model, child: type[R], parents: _Parents[R] | None = None
+        self, parent: Model, child: type[R], *, parents: _Parents[R] | None = None
     ) -> None: ...
     @overload
     def __init__(
-        self, parent: Model, child: Kind, parents: _Parents[Json] | None = None
+        self, parent: Model, child: Kind, *, parents: _Parents[Json] | None = None
     ) -> None: ...
-    def __init__(self, parent: Model, child: Model, parents: _Parents[Any] | None = None) -> None:
+    def __init__(
+        self, parent: Model, child: Model, *, parents: _Parents[Any] | None = None
+    ) -> None:
         self._parent = parent
         self._child = child
         self._parents = parents

@@ -1,113 +1,21 @@
-"""Nodes and edges, each found from its own neighbourhood.
+"""The edges at a node, found from its own neighbourhood.
 
 An edge is decided in one place: by the object that holds the reference. From the other end, an
 index gives the objects that may hold one, and each of those is asked.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from kubekin.topology._fields import Malformed
-from kubekin.topology._layout import Lookup, Member
-from kubekin.topology._locator import Locator, locate
+from kubekin.topology._linker import Edge, Linker, Unresolved
+from kubekin.topology._locator import Locator, in_order, locate
+from kubekin.topology._nodes import has, section_names
 from kubekin.topology._stores import Store, memoised
-
-
-@dataclass(frozen=True, slots=True)
-class Edge:
-    """A link between two nodes."""
-
-    parent: Locator
-    child: Locator
-    hostnames: frozenset[str] = frozenset()
-    """From a listener to a route, the hostnames that they share: `*` if neither names any."""
-    attachment: bool = False
-    """Whether it leads from a policy to its target."""
-
-
-@dataclass(frozen=True, slots=True)
-class Unresolved:
-    """A reference that makes no edge."""
-
-    source: Locator
-    field: str
-    """Where the source holds it, such as `spec.parentRefs[0]`."""
-    reason: str
-    message: str
 
 
 class Resolution(NamedTuple):
     edges: tuple[Edge, ...] = ()
     unresolved: tuple[Unresolved, ...] = ()
-
-
-class Linker(ABC):
-    """One sort of reference, from objects of the `holder` kind to those of the `named` kinds."""
-
-    holder_is_child = True
-    holder_is_section = False
-    named_is_section: bool | None = None  # None: it may be either
-
-    def __init__(self, holder: Member, named: Iterable[Member]) -> None:
-        self.holder = holder
-        self.named = frozenset(member.key for member in named)
-
-        def references(obj: Any) -> list[str]:
-            return [str(node.whole) for node in self.candidates(locate(holder.key, obj), obj)]
-
-        self.lookup = Lookup(holder.model, references)
-
-    @abstractmethod
-    def candidates(self, holder: Locator, obj: Any) -> Iterable[Locator]:
-        """Every object that `resolve` might link to, judged from this object alone."""
-
-    @abstractmethod
-    def resolve(self, store: Store, holder: Locator, obj: Any) -> Iterable[Edge | Unresolved]: ...
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}[{self.holder.kind.kind}]"
-
-
-def malformed(source: Locator, field: str, value: Malformed) -> Unresolved:
-    return Unresolved(source, field, "Malformed", value.why)
-
-
-def places(member: Member, namespace: str, name: str, section: str | None = None) -> list[Locator]:
-    """Where a name without a namespace may point: beside its holder, or outside all namespaces."""
-    namespaces = {True: [namespace], False: [""], None: [namespace, ""]}[member.namespaced]
-    return [Locator(member.key, each, name, section) for each in namespaces]
-
-
-def parts_of(member: Member, obj: Any) -> dict[str, Any]:
-    return {} if member.sections is None else dict(member.sections._parts(obj))
-
-
-@memoised
-def section_names(store: Store, whole: Locator) -> frozenset[str] | None:
-    """None if there is no such object."""
-    obj = store.object(whole)
-    return None if obj is None else frozenset(parts_of(store.layout.members[whole.kind], obj))
-
-
-def has(store: Store, node: Locator) -> bool:
-    names = section_names(store, node.whole)
-    return names is not None and (node.section is None or node.section in names)
-
-
-exists = memoised(has)
-
-
-@memoised
-def nodes_of(store: Store, kind: str, namespace: str | None, sections: bool) -> tuple[Locator, ...]:
-    member = store.layout.members[kind]
-    found = []
-    for obj in store.all(member.model):
-        whole = locate(kind, obj)
-        if namespace in (None, whole.namespace):
-            found += [whole.part(name) for name in parts_of(member, obj)] if sections else [whole]
-    return in_order(found)
 
 
 @memoised
@@ -164,21 +72,18 @@ attached = memoised(policies_on)
 
 
 @memoised
-def edge_between(store: Store, parent: Locator, child: Locator) -> Edge | None:
-    into = edges_at(store, child, True, frozenset([parent.kind]))
-    return next(iter(merged(edge for edge in into if edge.parent == parent)), None)
+def hostnames_between(store: Store, listener: Locator, route: Locator) -> frozenset[str]:
+    into = edges_at(store, route, True, frozenset([listener.kind]))
+    return frozenset(name for edge in into if edge.parent == listener for name in edge.hostnames)
 
 
-def merged(edges: Iterable[Edge]) -> list[Edge]:
-    """One edge for each pair of nodes, in order."""
-    found: dict[tuple[Locator, Locator], Edge] = {}
-    for edge in edges:
-        ends = (edge.parent, edge.child)
-        twin = found.get(ends, edge)
-        found[ends] = Edge(
-            *ends, edge.hostnames | twin.hostnames, edge.attachment | twin.attachment
-        )
-    return sorted(found.values(), key=lambda edge: (str(edge.parent), str(edge.child)))
+@memoised
+def edges_from(store: Store, node: Locator, kinds: frozenset[str]) -> tuple[Edge, ...]:
+    """One edge to each child, in order and without hostnames."""
+    edges = list(edges_at(store, node, False, kinds))
+    targets = {edge.child for edge in edges if edge.attachment}
+    children = in_order(edge.child for edge in edges)
+    return tuple(Edge(node, child, attachment=child in targets) for child in children)
 
 
 @memoised
@@ -190,7 +95,3 @@ def unresolved_in(store: Store, node: Locator) -> tuple[Unresolved, ...]:
         for failure in resolution(store, linker, node.whole).unresolved
         if node.section is None or failure.source == node
     )
-
-
-def in_order(nodes: Iterable[Locator]) -> tuple[Locator, ...]:
-    return tuple(sorted(set(nodes), key=str))

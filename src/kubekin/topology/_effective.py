@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json
-from kubekin.topology._acceptance import Content, accepted_on, content_of, options_of
+from kubekin.topology._acceptance import accepted_on
 from kubekin.topology._ancestors import unseated
+from kubekin.topology._content import valid_content
 from kubekin.topology._declarations import Strategy
 from kubekin.topology._gateway_api import SERVICE
 from kubekin.topology._locator import Locator
@@ -16,31 +17,24 @@ from kubekin.topology._stores import Store
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
-    """One named rule of an effective policy. Its value is shared: never change it."""
+class EffectivePolicy:
+    """What the policies of one path come to."""
 
+    rules: dict[str, Any]
+    """A copy of each rule that holds, by name."""
+    sources: dict[str, Locator]
+    """The policy that each rule came from; for a blend of several, the winner."""
+    policies: list[Locator]
+    """Those that took part, from the least specific to the most."""
+
+
+class Rule(NamedTuple):
     value: Any
     policy: Locator
-    """The policy that it came from."""
-    blended: frozenset[Locator] = frozenset()
-    """Other policies, parts of whose rules a kind's own strategy mixed in."""
+    blended: frozenset[Locator] = frozenset()  # others that a kind's own strategy mixed in
 
 
 _Rules: TypeAlias = Mapping[str, Rule]
-
-
-@dataclass(frozen=True, slots=True)
-class EffectivePolicy:
-    """The rules that hold on one path."""
-
-    rules: _Rules
-    policies: tuple[Locator, ...]
-    """Those that took part, from the least specific to the most."""
-
-    @property
-    def values(self) -> Json:
-        """A fresh map from each rule's name to its value."""
-        return _values(self.rules)
 
 
 def with_services(path: Sequence[Locator]) -> Iterator[Locator]:
@@ -54,21 +48,29 @@ def with_services(path: Sequence[Locator]) -> Iterator[Locator]:
 def participants(store: Store, kind: str, path: Sequence[Locator]) -> list[Locator]:
     nodes = list(with_services(path))
     found = [policy for node in nodes for policy in accepted_on(store, node, kind)]
-    if options_of(store, kind)._controller_name is None:
+    if store.layout.options(kind)._controller_name is None:
         return found
     wholes = {*nodes, *(node.whole for node in nodes)}
     return [policy for policy in found if wholes.isdisjoint(unseated(store, policy))]
 
 
 def effective_on(store: Store, kind: str, path: Sequence[Locator]) -> EffectivePolicy | None:
-    options = options_of(store, kind)
+    rules, policies = combined(store, kind, path)
+    if not policies:
+        return None
+    rules = dict(sorted(rules.items()))
+    return EffectivePolicy(_values(rules), {n: rule.policy for n, rule in rules.items()}, policies)
+
+
+def combined(store: Store, kind: str, path: Sequence[Locator]) -> tuple[_Rules, list[Locator]]:
+    """The rules that hold on a path, and the policies that took part."""
+    options = store.layout.options(kind)
     policies = participants(store, kind, path)
     if options._direct:
         policies = policies[-1:]
     result: _Rules | None = None
     for policy in reversed(policies):
-        content = content_of(store, policy)
-        assert isinstance(content, Content)
+        content = valid_content(store, policy)
         own = {name: Rule(value, policy) for name, value in content.rules.items()}
         if result is None:
             result = own
@@ -80,9 +82,7 @@ def effective_on(store: Store, kind: str, path: Sequence[Locator]) -> EffectiveP
             result = {**loser, **winner}
         else:
             result = winner if content.overrides else winner or loser
-    if result is None:
-        return None
-    return EffectivePolicy(dict(sorted(result.items())), tuple(policies))
+    return result or {}, policies
 
 
 def _blend(strategy: Strategy, winner: _Rules, loser: _Rules, established: Locator) -> _Rules:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from kubekin.topology._edges import Edge
 from kubekin.topology._layout import Layout, Role
+from kubekin.topology._linker import Edge
 from kubekin.topology._locator import Locator, short_name
 
 _DOT_STYLES = {

@@ -12,7 +12,7 @@ from kubekin.topology._declarations import PolicyKind, Sections
 from kubekin.topology._locator import kind_key
 
 if TYPE_CHECKING:
-    from kubekin.topology._edges import Linker
+    from kubekin.topology._linker import Linker
 
 
 class Role(enum.Enum):
@@ -51,6 +51,13 @@ class Layout:
     # Read to decide edges, and nodes only if they are members too.
     namespaces: Model | None = None
     grants: tuple[Lookup, ...] = ()
+    _keys: dict[Role, frozenset[str]] = field(default_factory=dict)
+
+    def add(self, member: Member) -> None:
+        if member.key in self.members:
+            raise KubekinError(f"{member.kind.kind} is in the topology twice: name it once")
+        self.members[member.key] = member
+        self._keys[member.role] = self.keys(member.role) | {member.key}
 
     def member(self, model: Model) -> Member:
         kind = kind_of(model)
@@ -60,10 +67,16 @@ class Layout:
         return found
 
     def policy_kind(self, model: Model) -> str:
-        member = self.member(model)
-        if member.policy is None:
-            raise KubekinError(f"{member.kind.kind} is no policy here: add it to policies=[...]")
-        return member.key
+        key = self.member(model).key
+        self.options(key)
+        return key
+
+    def options(self, key: str) -> PolicyKind:
+        member = self.members.get(key)
+        if member is None or member.policy is None:
+            shown = key if member is None else member.kind.kind
+            raise KubekinError(f"{shown} is no policy here: add it to policies=[...]")
+        return member.policy
 
     def referred_to(self, group: str, kind: str) -> Member | None:
         """The member that a reference names. Unlike a locator, a reference is case-sensitive."""
@@ -71,7 +84,7 @@ class Layout:
         return found if found and (found.kind.group, found.kind.kind) == (group, kind) else None
 
     def keys(self, role: Role) -> frozenset[str]:
-        return frozenset(key for key, member in self.members.items() if member.role is role)
+        return self._keys.get(role, frozenset())
 
     def __repr__(self) -> str:
         return "topology"

@@ -7,10 +7,11 @@ from kubekin._errors import KubekinError
 from kubekin._model.selectors import Selector, require_valid, selector_of
 from kubekin._model.struct import Struct
 from kubekin.models.gateway_v1 import AllowedRoutes, ParentReference
-from kubekin.topology._edges import Edge, Linker, Unresolved, has, malformed
 from kubekin.topology._fields import Malformed, entries, field, parsed
 from kubekin.topology._gateway_api import GATEWAY, GATEWAY_CLASS, GROUP, listeners_of
+from kubekin.topology._linker import Edge, Linker, Unresolved, malformed
 from kubekin.topology._locator import Locator, short_name
+from kubekin.topology._nodes import has
 from kubekin.topology._stores import Store, memoised
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -19,7 +20,9 @@ _NAME_LABEL = "kubernetes.io/metadata.name"
 class ClassLinker(Linker):
     def candidates(self, holder: Locator, obj: Any) -> list[Locator]:
         name = field(obj, "spec", "gatewayClassName")
-        return [Locator(GATEWAY_CLASS, "", name)] if isinstance(name, str) else []
+        return (
+            [Locator(kind=GATEWAY_CLASS, namespace="", name=name)] if isinstance(name, str) else []
+        )
 
     def resolve(self, store: Store, holder: Locator, obj: Any) -> Iterator[Edge | Unresolved]:
         where = "spec.gatewayClassName"
@@ -110,13 +113,13 @@ class ParentLinker(Linker):
         edges = [
             Edge(gateway.part(each.name), route, shared)
             for each in left
-            if (shared := shared_hostnames(each.hostname, hostnames))
+            if (shared := _shared_hostnames(each.hostname, hostnames))
         ]
         message = f"no matching listener of {shown} serves any of the route's hostnames"
         return edges or _Refusal("NoMatchingListenerHostname", message)
 
 
-def shared_hostnames(listener: str | None, route: Iterable[str]) -> frozenset[str]:
+def _shared_hostnames(listener: str | None, route: Iterable[str]) -> frozenset[str]:
     """The narrower name of each pair in which one covers the other."""
     served = listener or "*"
     return frozenset(
@@ -135,7 +138,7 @@ def _covers(wide: str, narrow: str) -> bool:
 def _gateway(route: Locator, ref: ParentReference) -> Locator | None:
     if ref.group not in (None, GROUP) or ref.kind not in (None, "Gateway"):
         return None
-    return Locator(GATEWAY, ref.namespace or route.namespace, ref.name)
+    return Locator(kind=GATEWAY, namespace=ref.namespace or route.namespace, name=ref.name)
 
 
 def _admits(store: Store, listener: _Listener, gateway: Locator, namespace: str) -> bool:

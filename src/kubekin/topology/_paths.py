@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from kubekin.topology._edges import has, in_order, neighbours
-from kubekin.topology._locator import Locator
+from kubekin.topology._edges import neighbours
+from kubekin.topology._locator import Locator, in_order
+from kubekin.topology._nodes import has
 from kubekin.topology._stores import Store, memoised
 
 Path: TypeAlias = tuple[Locator, ...]

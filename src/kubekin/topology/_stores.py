@@ -12,7 +12,7 @@ import msgspec
 
 from kubekin import Reader, derived
 from kubekin._errors import KubekinError
-from kubekin._model.kinds import Kind, Model, kind_of
+from kubekin._model.kinds import Kind, Model, Resource, kind_of
 from kubekin._model.wire import from_wire, to_wire
 from kubekin.topology._layout import Layout, Lookup
 from kubekin.topology._locator import Locator, kind_key, kind_of_object, locate, short_name
@@ -60,13 +60,7 @@ class TrackedStore(Store):
         self._ctx = ctx
 
     def get(self, model: Model, namespace: str, name: str) -> Any:
-        # `ctx.get` refuses a name outside the watch. In a reference, that is merely no node.
-        view = self._ctx._run.view(model)
-        if view.resource is not None and (
-            view.resource.namespaced != bool(namespace) or not view.watches(namespace)
-        ):
-            return None
-        return self._ctx.get(model, name, namespace=namespace)
+        return self._ctx._find(model, namespace, name)
 
     def all(self, model: Model) -> list[Any]:
         return self._ctx.list(model)
@@ -98,6 +92,8 @@ class ListStore(Store):
         models = {_key_of(model): model for model in helpers if model is not None}
         models |= {key: member.model for key, member in layout.members.items()}
         for obj in objects:
+            if not isinstance(obj, Resource | dict):
+                raise KubekinError(f"of() takes a list of objects: a {type(obj).__name__} is none")
             key = kind_key(kind_of_object(obj))
             if key in models:
                 self._add(locate(key, obj), obj, models[key])

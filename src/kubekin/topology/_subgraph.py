@@ -1,19 +1,22 @@
 """Queries over a set of nodes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from kubekin._model.kinds import Model
 from kubekin.topology import _export, _paths
-from kubekin.topology._edges import Edge, edges_at, exists, in_order, merged, neighbours, nodes_of
-from kubekin.topology._locator import Locator, NodeLike
-from kubekin.topology._stores import Store, memoised
+from kubekin.topology._edges import edges_from, neighbours
+from kubekin.topology._linker import Edge
+from kubekin.topology._locator import Locator, NodeLike, in_order, locators
+from kubekin.topology._nodes import exists, nodes_of
+from kubekin.topology._stores import Store
 
 
 class Subgraph:
-    """Some of a graph's nodes, and the edges among them.
+    """Some of a graph's nodes, and the edges among them. Get one from a `Graph`.
 
-    A node is given as a locator, its text, or an object. Lists are sorted by locator. A node that
-    is not in the set has no neighbours and no paths.
+    A node is given as a locator, its text, or an object. A section is of its object's kind. Lists
+    are sorted by locator. A node that is not in the set has no neighbours and no paths.
     """
 
     def __init__(self, store: Store, kinds: frozenset[str]) -> None:
@@ -21,45 +24,30 @@ class Subgraph:
         self._kinds = kinds
 
     def __contains__(self, node: NodeLike) -> bool:
+        """Whether a node exists, and is in this set."""
         found = Locator.of(node)
         return found.kind in self._kinds and exists(self._store, found)
 
     def nodes(
-        self,
-        kind: Model | None = None,
-        *,
-        sections: bool | None = None,
-        namespace: str | None = None,
-        where: Callable[[Locator], object] | None = None,
+        self, kind: Model | None = None, *, namespace: str | None = None, sections: bool = True
     ) -> list[Locator]:
-        """Every node, or the objects of one kind.
-
-        `sections=True` gives sections instead of objects, and `False` leaves them out.
-        """
-        sorts = (False, True) if kind is None and sections is None else (bool(sections),)
+        """Every node, or those of one kind or namespace. `sections=False` gives only objects."""
         found = (
-            node
-            for key in self._narrowed(kind)
-            for sort in sorts
-            for node in nodes_of(self._store, key, namespace, sort)
+            nodes_of(self._store, key, namespace or None, sections) for key in self._narrowed(kind)
         )
-        return [node for node in in_order(found) if where is None or where(node)]
+        return list(in_order(chain.from_iterable(found)))
 
     def roots(self) -> list[Locator]:
         """The nodes without a parent."""
-        return self.nodes(sections=False, where=lambda node: not self.parents(node))
+        return [node for node in self.nodes(sections=False) if not self.parents(node)]
 
-    def parents(self, node: NodeLike, kind: Model | None = None) -> list[Locator]:
-        """The nodes directly above one. A section is of its object's kind."""
+    def parents(self, node: NodeLike, *, kind: Model | None = None) -> list[Locator]:
+        """The nodes directly above one, or those of one kind."""
         return self._neighbours(node, kind, up=True)
 
-    def children(self, node: NodeLike, kind: Model | None = None) -> list[Locator]:
-        """The nodes directly beneath one. A section is of its object's kind."""
+    def children(self, node: NodeLike, *, kind: Model | None = None) -> list[Locator]:
+        """The nodes directly beneath one, or those of one kind."""
         return self._neighbours(node, kind, up=False)
-
-    def edges(self) -> list[Edge]:
-        """Every edge, by parent and then child."""
-        return [e for node in self.nodes() for e in _edges_from(self._store, node, self._kinds)]
 
     def paths(self, start: NodeLike, end: NodeLike) -> Iterator[tuple[Locator, ...]]:
         """Each loop-free path from one node to another, both included, made as it is asked for."""
@@ -81,17 +69,22 @@ class Subgraph:
         return _paths.paths_through(self._store, Locator.of(node), self._kinds)
 
     def orphans(self, kind: Model, *, roots: Iterable[NodeLike]) -> list[Locator]:
-        """The objects of a kind that no path reaches from the roots."""
-        reached = _paths.reachable(map(Locator.of, roots), self.children)
-        return self.nodes(kind, where=lambda node: node not in reached)
+        """The objects of a kind that no path reaches from the roots, nor any section of theirs."""
+        # A route leads to a Service's port and not to the Service, which is in use all the same.
+        reached = {node.whole for node in _paths.reachable(locators(roots, "roots"), self.children)}
+        return [node for node in self.nodes(kind, sections=False) if node not in reached]
 
     def to_dot(self) -> str:
         """The graph in Graphviz's language."""
-        return _export.to_dot(self._store.layout, self.nodes(), self.edges())
+        return _export.to_dot(self._store.layout, *self._drawing())
 
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart."""
-        return _export.to_mermaid(self._store.layout, self.nodes(), self.edges())
+        return _export.to_mermaid(self._store.layout, *self._drawing())
+
+    def _drawing(self) -> tuple[list[Locator], list[Edge]]:
+        nodes = self.nodes()
+        return nodes, [e for node in nodes for e in edges_from(self._store, node, self._kinds)]
 
     def _neighbours(self, node: NodeLike, kind: Model | None, *, up: bool) -> list[Locator]:
         found, kinds = Locator.of(node), self._narrowed(kind)
@@ -99,8 +92,3 @@ class Subgraph:
 
     def _narrowed(self, kind: Model | None) -> frozenset[str]:
         return self._kinds if kind is None else self._kinds & {self._store.layout.member(kind).key}
-
-
-@memoised
-def _edges_from(store: Store, node: Locator, kinds: frozenset[str]) -> list[Edge]:
-    return merged(edges_at(store, node, False, kinds))

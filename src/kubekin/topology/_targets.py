@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubekin._model.struct import Struct
-from kubekin.topology._edges import Edge, Linker, Unresolved, has, malformed, places
 from kubekin.topology._fields import Malformed, entries, field, parsed
 from kubekin.topology._layout import Layout, Member, Role
+from kubekin.topology._linker import Edge, Linker, Unresolved, malformed, places
 from kubekin.topology._locator import Locator, short_name
+from kubekin.topology._nodes import has
 from kubekin.topology._stores import Store
 
 
@@ -23,7 +24,7 @@ class TargetLinker(Linker):
     holder_is_child = False
 
     def __init__(self, policy: Member, layout: Layout) -> None:
-        super().__init__(policy, [m for m in layout.members.values() if m.role is Role.TARGETABLE])
+        super().__init__(policy, [layout.members[key] for key in layout.keys(Role.TARGETABLE)])
         self._layout = layout
 
     def candidates(self, holder: Locator, obj: Any) -> Iterator[Locator]:

@@ -14,8 +14,9 @@ from kubekin.topology._backends import BackendLinker, grant_namespace
 from kubekin.topology._declarations import Link, PolicyKind, Sections
 from kubekin.topology._graph import Graph
 from kubekin.topology._layout import Layout, Lookup, Member, Role
-from kubekin.topology._links import FunctionLinker, OwnerLinker
+from kubekin.topology._links import FunctionLinker
 from kubekin.topology._locator import kind_key
+from kubekin.topology._owners import OwnerLinker
 from kubekin.topology._parents import ClassLinker, ParentLinker
 from kubekin.topology._stores import ListStore, TrackedStore
 from kubekin.topology._targets import TargetLinker
@@ -34,9 +35,10 @@ class _NamespaceLabels(Resource):
 class Topology:
     """Which kinds make up a graph, and how they link. Declare it once, at module level.
 
-    Each kind is a model, a `Kind` or a `Watch`. Gateway API's kinds and Services bring their own
-    sections and links, for whichever of them are present. `owned` kinds are plain objects that
-    are left out of `reads`, so that a controller that `owns` them sees its own children alone.
+    Policies attach to `targetables`, and `objects` are any other kinds. Each is a model, a `Kind`
+    or a `Watch`. `owned` kinds are objects that are left out of `reads`, so that a controller that
+    `owns` them sees its own children alone. Gateway API's kinds and Services bring their own
+    `sections` and `links`, for whichever of them are present.
     """
 
     def __init__(
@@ -49,6 +51,12 @@ class Topology:
         sections: Sequence[Sections] = (),
         links: Sequence[Link] = (),
     ) -> None:
+        _require_list(targetables, "targetables", "Gateway")
+        _require_list(policies, "policies", "MyPolicy")
+        _require_list(objects, "objects", "ConfigMap")
+        _require_list(owned, "owned", "ConfigMap")
+        _require_list(sections, "sections", "Sections(...)", Sections)
+        _require_list(links, "links", "Link(Parent, Child)", Link)
         self._layout = Layout()
         kinds = [each if isinstance(each, PolicyKind) else PolicyKind(each) for each in policies]
         self._reads = [*targetables, *(each._watch for each in kinds), *objects]
@@ -75,7 +83,10 @@ class Topology:
         return list(self._reads)
 
     def of(self, objects: Iterable[Resource | Json]) -> Graph:
-        """The graph of these objects, in any model or API version. Other kinds are left out."""
+        """The graph of these objects, in any model or API version, with no cluster.
+
+        Objects of other kinds are left out. A `Watch` filters nothing here.
+        """
         return Graph(ListStore(objects, self._layout))
 
     def read(self, ctx: Reader) -> Graph:
@@ -87,17 +98,17 @@ class Topology:
     def _add(self, watched: _Watched, role: Role) -> Member:
         item = declared(watched)
         model, key = item.model, kind_key(item.kind)
-        if key in self._layout.members:
-            raise KubekinError(f"{item.kind.kind} is in the topology twice: name it once")
-        stated = None if isinstance(model, Kind) else info_of(model).namespaced
-        member = self._layout.members[key] = Member(
+        # A model is namespaced by default, which discovery may contradict.
+        says_cluster = not (isinstance(model, Kind) or info_of(model).namespaced)
+        member = Member(
             model=model,
             kind=item.kind,
             key=key,
             role=role,
-            namespaced=api.NAMESPACED.get(key, stated),
+            namespaced=api.NAMESPACED.get(key, False if says_cluster else None),
             sections=api.SECTIONS.get(key),
         )
+        self._layout.add(member)
         return member
 
     def _given_to_a_function(self, model: Model) -> Member:
@@ -139,3 +150,8 @@ class Topology:
             else:
                 layout.grants = tuple(Lookup(kind, grant_namespace) for kind in _GRANTS)
                 self._reads += [Watch(kind, optional=True) for kind in _GRANTS]
+
+
+def _require_list(given: object, parameter: str, example: str, of: type = object) -> None:
+    if not (isinstance(given, Sequence) and all(isinstance(each, of) for each in given)):
+        raise KubekinError(f"{parameter} takes a list, as in {parameter}=[{example}]")

@@ -2,7 +2,6 @@
 
 from kubekin.operators.dns_policy._controllers import operator
 from kubekin.operators.dns_policy._endpoints import Settings
-from kubekin.operators.dns_policy._governance import topology
 from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
 
-__all__ = ["DNSPolicy", "DNSRecord", "Settings", "operator", "topology"]
+__all__ = ["DNSPolicy", "DNSRecord", "Settings", "operator"]

@@ -3,24 +3,25 @@
 Nothing here deletes an orphan. A record that no chain leads to is a record that no run declares.
 """
 
-from kubekin import Context, Operator, Watch
+from kubekin import Context, Operator, Reader, Watch, derived
 from kubekin.models.core_v1 import Namespace
 from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators.dns_policy._addresses import usable_addresses
 from kubekin.operators.dns_policy._endpoints import Settings
-from kubekin.operators.dns_policy._governance import (
-    governed_by,
-    missing_crds,
-    record_name,
-    topology,
-)
 from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSPolicyStatus, DNSRecord
-from kubekin.operators.dns_policy._records import CLUSTER_NAMESPACE, keep_record
+from kubekin.operators.dns_policy._records import CLUSTER_NAMESPACE, declare_record
 from kubekin.operators.dns_policy._report import report
+from kubekin.operators.dns_policy._topology import record_name, topology
 
 operator = Operator("dns-policy", settings=Settings)
 
 _CONDITIONS = ["Accepted", "Enforced", "SubResourcesHealthy"]
+_GATEWAYS = Watch(Gateway, optional=True)
+
+
+@derived
+def missing_crds(ctx: Reader) -> list[str]:
+    return sorted({each.kind.kind for each in ctx.problems() if each.reason == "NotServed"})
 
 
 @operator.controller(
@@ -44,33 +45,34 @@ def records(policy: DNSPolicy, ctx: Context) -> None:
     ctx.condition(
         policy, "Accepted", bool(accepted), reason=accepted.reason, message=accepted.message
     )
-    listeners = governed_by(graph, policy)
+    listeners = [node for node in graph.governed(policy) if node.section]
     if not accepted:
         # An invalid policy still governs, so that a typing mistake cannot take DNS down.
         for listener in listeners:
             ctx.keep(DNSRecord, record_name(listener))
         return
 
-    gateway = graph.get(Gateway, graph.children(policy, Gateway)[0])
+    [target] = graph.children(policy)
+    gateway = ctx.require(Gateway, target.name)
     addresses = usable_addresses(gateway, policy.spec.exclude_addresses)
-    routed = {each.name for each in gateway.status.listeners or () if each.attached_routes > 0}
-    hosts = {x: host for x in listeners if "." in (host := graph.section(x).hostname or "")}
-    outcomes = [
-        keep_record(ctx, policy, listener, host, addresses)
-        for listener, host in hosts.items()
-        if addresses and listener.section in routed
-    ]
+    if addresses is None:
+        report(ctx, policy, [], why_none="the Gateway has no usable address")
+        return
 
-    if not addresses:
-        why_none = "the Gateway has no usable address"
-    elif hosts or (listeners and not any(each.section in routed for each in listeners)):
+    in_use = {each.name for each in gateway.status.listeners or () if each.attached_routes > 0}
+    routed = [each for each in listeners if each.section in in_use]
+    hosts = {each: graph.section(each).hostname or "" for each in listeners}
+    named = [each for each in listeners if "." in hosts[each]]
+    outcomes = [
+        declare_record(ctx, policy, each, hosts[each], addresses)
+        for each in named
+        if each in routed
+    ]
+    if named or (listeners and not routed):
         why_none = "no route is attached"
     else:
         why_none = "the policy governs no listener with a hostname"
-    report(ctx, policy, outcomes, why_none)
-
-
-_GATEWAYS = Watch(Gateway, optional=True)
+    report(ctx, policy, outcomes, why_none=why_none)
 
 
 @operator.controller(_GATEWAYS, reads=topology.reads, status=[_GATEWAYS])

@@ -7,8 +7,9 @@ from kubekin.models.core_v1 import Namespace
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.operators.dns_policy import _endpoints
 from kubekin.operators.dns_policy._addresses import Addresses
-from kubekin.operators.dns_policy._governance import LISTENER_LABEL, naming_fault, record_name
 from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord, DNSRecordSpec
+from kubekin.operators.dns_policy._names import naming_fault
+from kubekin.operators.dns_policy._topology import LISTENER_LABEL, record_name
 from kubekin.topology import Locator
 
 CLUSTER_NAMESPACE = "kube-system"  # its UID tells this cluster from others
@@ -20,7 +21,7 @@ class Outcome(NamedTuple):
     obstacle: str | None = None  # what keeps it from being as the policy says
 
 
-def keep_record(
+def declare_record(
     ctx: Context, policy: DNSPolicy, listener: Locator, host: str, addresses: Addresses
 ) -> Outcome:
     name = record_name(listener)

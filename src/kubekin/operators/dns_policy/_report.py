@@ -8,7 +8,7 @@ from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSPolicyStatus, D
 from kubekin.operators.dns_policy._records import Outcome
 
 
-def report(ctx: Context, policy: DNSPolicy, outcomes: Sequence[Outcome], why_none: str) -> None:
+def report(ctx: Context, policy: DNSPolicy, outcomes: Sequence[Outcome], *, why_none: str) -> None:
     waiting = [
         f"{name} ({obstacle})" if obstacle else name
         for name, live, obstacle in outcomes

@@ -9,9 +9,12 @@ import msgspec
 import pytest
 
 from kubekin import KubekinError, Operator, Struct
-from kubekin._cli import flags
-from kubekin._cli.main import Parser
+from kubekin._cli import target
+from kubekin._cli.main import Parser, main
+from kubekin._cli.settings import parse_with_operator
 from kubekin._runtime.logs import TextFormatter
+from kubekin._yaml import load_documents
+from kubekin.models.core_v1 import ConfigMap
 
 
 class Settings(Struct):
@@ -28,10 +31,8 @@ class Settings(Struct):
 
 @pytest.fixture
 def parse(monkeypatch):
-    monkeypatch.setattr(
-        flags.target, "load_operator", lambda _: Operator("my-op", settings=Settings)
-    )
-    return lambda *words: flags.parse_with_operator(Parser(), ["op.py", *words])[2]
+    monkeypatch.setattr(target, "load_operator", lambda _: Operator("my-op", settings=Settings))
+    return lambda *words: parse_with_operator(Parser(), ["op.py", *words])[2]
 
 
 def test_flags_beat_variables_which_beat_defaults(parse, monkeypatch):
@@ -76,6 +77,30 @@ def test_help_describes_them(parse, capsys):
     shown = " ".join(capsys.readouterr().out.split())
     assert "The image, 100% of it. (required; MY_OP_IMAGE)" in shown
     assert "(default: 90s; MY_OP_GRACE)" in shown
+
+
+def test_a_setting_named_as_a_flag_of_manifests_follows_two_dashes(monkeypatch, capsys):
+    operator = Operator("my-op", settings=Settings)
+    operator.controller(ConfigMap, name="noop")(lambda subject, ctx: None)
+    command = ["manifests", "op.py", "--image=operator", "-n", "ops", "--replicas=3", "--zones=a"]
+    monkeypatch.setattr(target, "load_operator", lambda _: operator)
+    assert main(command) == 2
+    assert "give --image after '--', or set MY_OP_IMAGE" in capsys.readouterr().err
+    assert main([*command, "--", "--image", "router", "--zones=b"]) == 0
+    spec = load_documents(capsys.readouterr().out.encode(), "output")[-1]["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], container["image"]) == (3, "operator")
+    assert container["args"][-3:] == ["--image=router", "--zones=a", "--zones=b"]
+
+
+@pytest.mark.parametrize("command", ["run", "plan", "manifests --image=i -n=ops"])
+def test_a_setting_named_as_a_flag_of_run_is_refused(command, monkeypatch, capsys):
+    class Clashing(Struct):
+        listen: str = ""
+
+    monkeypatch.setattr(target, "load_operator", lambda _: Operator("a", settings=Clashing))
+    assert main([*command.split(), "op.py"]) == 2
+    assert "'listen' would hide kubekin's own --listen" in capsys.readouterr().err
 
 
 def test_text_cannot_forge_a_log_line():

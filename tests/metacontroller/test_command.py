@@ -13,7 +13,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from kubekin import Kind
-from kubekin._cli import metacontroller as command
+from kubekin._cli import metacontroller_flags as command
 from kubekin._cli.main import Parser, main
 from kubekin._metacontroller.settings import Settings
 from kubekin._model.selectors import selector_of
@@ -24,7 +24,7 @@ NO_PORTS = ["--metrics-address=0", "--health-probe-bind-address=0"]
 
 
 def parse(*argv):
-    return command.parse(Parser(allow_abbrev=False), list(argv))
+    return command.parse(Parser(), list(argv))
 
 
 def test_flags_are_read_as_go_reads_them():
@@ -161,6 +161,8 @@ def test_the_crds_and_manifests_are_accepted_by_the_server(world, cluster, capsy
     assert container["args"] == ["metacontroller", "--leader-election", "--workers=9"]
     assert {port["containerPort"] for port in container["ports"]} == {9999, 8081}
     assert main([*arguments, "--workers=none"]) == 2
+    assert main([*arguments, "-health-probe-bind-address", ":8082"]) == 0
+    assert "- --health-probe-bind-address=:8082" in capsys.readouterr().out
 
 
 def test_the_demo():

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from kubekin._cli.shipped_models import built_in_documents
-from kubekin._codegen.files import read_documents
 from kubekin._codegen.sources import from_documents
 from kubekin._controlplane import Cluster
+from kubekin._yaml.files import read_documents
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from kubekin._cli.output import write_text
 from kubekin._cli.target import HELP, load_operator
 from kubekin._manifests.crds import crd_for
 from kubekin._metacontroller.models import MODELS
@@ -20,7 +21,5 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             f"{target} defines no CRDs: none of the kinds that it declares has define=True",
             file=sys.stderr,
         )
-    # YAML is UTF-8 whatever the terminal's encoding.
-    sys.stdout.buffer.write(dump_documents(crds).encode())
-    sys.stdout.flush()
+    write_text(dump_documents(crds))
     return 0

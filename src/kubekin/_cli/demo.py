@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import importlib
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 
@@ -39,7 +38,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 def _play(name: str, *, keep: bool) -> int:
     began = time.monotonic()
-    from kubekin._demos.stage import NotSeenError, Stage
+    from kubekin._demos.stage import Stage
 
     demo = importlib.import_module(f"kubekin._demos.{name.replace('-', '_')}")
     stage = Stage(keep=keep)
@@ -63,9 +62,6 @@ def _play(name: str, *, keep: bool) -> int:
                 ignore_signals()
     except _Stopped as stopped:
         return 0 if complete else stopped.code
-    except NotSeenError as error:
-        print(f"kubekin: {error}", file=sys.stderr)
-        return 1
     return 0
 
 

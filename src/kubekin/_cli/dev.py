@@ -2,20 +2,19 @@
 
 import argparse
 import contextlib
-import importlib.util
-import os
 import shlex
 import shutil
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import watchfiles
 
-from kubekin._cli import flags, target
+from kubekin._cli import target
 from kubekin._cli.dev_worker import Worker, add_flags
+from kubekin._cli.main import UsageError
+from kubekin._cli.settings import parse_with_operator
 from kubekin._controlplane import Cluster, ControlPlane
 from kubekin._errors import KubekinError
 from kubekin._inspection.explanation import DEV_ADDRESS
@@ -26,18 +25,17 @@ from kubekin._inspection.terminal import Piece, Terminal
 from kubekin._model.kinds import Json
 from kubekin._runtime.listener import Listener
 from kubekin._runtime.options import Address
-
-_MANIFESTS = (".json", ".yaml", ".yml")
+from kubekin._yaml.files import SUFFIXES
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add_flags(parser)
     if "-h" in argv or "--help" in argv:
-        flags.parse_with_operator(parser, argv)  # prints the help, with the operator's settings
+        parse_with_operator(parser, argv)  # prints the help, with the operator's settings
     # The author's code is loaded by workers alone, and they check the rest of the flags.
     parser.add_argument("target", metavar="TARGET")
     arguments = parser.parse_known_args(argv)[0]
-    source = _folder_of(arguments.target)
+    source = target.folder_of(arguments.target)
     given = {path: read_objects([path]) for path in arguments.filename}
     address = _address(arguments.debug_listen)
     for name in ("SIGTERM", "SIGHUP"):
@@ -112,11 +110,11 @@ class _Session:
         try:
             loaded = worker.load(self._argv, self._plane.kubeconfig, self._address)
             if loaded.misused and first:
-                raise _UsageError(loaded.error)
+                raise UsageError(loaded.error)
             if loaded.error:
                 raise KubekinError(loaded.error)
             installed = self._seeder.install(loaded.crds, loaded.stand_ins, self._objects)
-        except _UsageError:
+        except UsageError:  # no save would mend it
             raise
         except KubekinError as error:
             worker.stop()
@@ -152,10 +150,6 @@ class _Session:
         self._terminal.say((time.strftime("%H:%M:%S "), "dim"), piece)
 
 
-class _UsageError(KubekinError):
-    """No save would mend it."""
-
-
 def _address(given: str | None) -> Address:
     """One that is free now, and stays the same through reloads."""
     if given is None:
@@ -175,7 +169,7 @@ def _saves(source: Path, manifests: list[Path]) -> Iterator[set[Path]]:
             hidden = any(part.startswith(".") for part in path.relative_to(source).parts)
             return not hidden and "site-packages" not in path.parts and usual(change, name)
         inside = any(path.is_relative_to(each) for each in manifests)
-        return path in manifests or (inside and path.suffix.lower() in _MANIFESTS)
+        return path in manifests or (inside and path.suffix.lower() in SUFFIXES)
 
     # Editors replace a file, so it is its folder that must be watched.
     folders = {source, *(path if path.is_dir() else path.parent for path in manifests)}
@@ -192,22 +186,3 @@ def _saves(source: Path, manifests: list[Path]) -> Iterator[set[Path]]:
         raise KubekinError(
             f"cannot watch {source} for saves ({error}): keep the operator in a folder of its own"
         ) from None
-
-
-def _folder_of(name: str) -> Path:
-    """Where the operator's code is, found without running any of it."""
-    where, _, attribute = name.rpartition(":")
-    where = where if where and attribute.isidentifier() else name
-    if where.endswith(".py") or os.sep in where:
-        if not Path(where).is_file():
-            raise KubekinError(f"there is no file {where}; TARGET is {target.HELP}")
-        return Path(where).resolve().parent
-    sys.path.append(os.getcwd())
-    top = where.partition(".")[0]
-    spec = importlib.util.find_spec(top) if top.isidentifier() else None
-    if spec is None:
-        raise KubekinError(
-            f"there is no module {where}: install it, or give the path of a .py file"
-        )
-    folders = spec.submodule_search_locations or [os.path.dirname(spec.origin or "")]
-    return Path(next(iter(folders))).resolve()

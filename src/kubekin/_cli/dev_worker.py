@@ -17,8 +17,8 @@ from pathlib import Path
 
 import msgspec
 
-from kubekin._cli import flags
-from kubekin._cli.main import Parser
+from kubekin._cli.main import Parser, UsageError
+from kubekin._cli.settings import parse_with_operator
 from kubekin._engine.reports import Ref
 from kubekin._engine.target import Request
 from kubekin._errors import KubekinError
@@ -118,14 +118,14 @@ def _work(parent: socket.socket) -> None:
         return
     argv, kubeconfig, address = msgspec.json.decode(order)
     os.environ["KUBECONFIG"] = kubeconfig  # for any other client that the author's code uses
-    parser = Parser(prog="kubekin dev", allow_abbrev=False)
+    parser = Parser(prog="kubekin dev")
     add_flags(parser)
     try:
-        _, operator, settings = flags.parse_with_operator(parser, argv)
+        _, operator, settings = parse_with_operator(parser, argv)
         instance = Instance(operator, Options.of(kubeconfig), settings)
         crds = [crd_for(model) for model in defined_models(operator)]
     except KubekinError as error:
-        _send(line, Loaded(error=str(error), misused=str(error).endswith("--help'")))
+        _send(line, Loaded(error=str(error), misused=isinstance(error, UsageError)))
         return
     _send(line, Loaded(operator.name, crds, stand_ins_for(operator)))
     if not line.readline():

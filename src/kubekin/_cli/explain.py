@@ -6,11 +6,13 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from kubekin._cli import flags
+from kubekin._cli.output import write_json
 from kubekin._errors import KubekinError
 from kubekin._inspection.explanation import DEV_ADDRESS, Explanation
 from kubekin._inspection.explanation_text import show_explanation
 from kubekin._inspection.names import split_name
-from kubekin._inspection.terminal import Terminal, write_json
+from kubekin._inspection.terminal import Terminal
 from kubekin._runtime.logs import printable
 
 _TIMEOUT = 30.0
@@ -20,7 +22,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument(
         "name", metavar="KIND/NAME", help="an object, key/KEY of an index, or controller/NAME"
     )
-    parser.add_argument("-n", "--namespace", metavar="NAME", help="default: any")
+    parser.add_argument("-n", "--namespace", metavar="NS", help="look in this one alone")
     parser.add_argument(
         "--from",
         dest="url",
@@ -28,7 +30,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         metavar="URL",
         help="the operator's --debug-listen (default: %(default)s, where 'kubekin dev' listens)",
     )
-    parser.add_argument("-o", "--output", choices=["text", "json"], default="text")
+    flags.add_choice(parser, "-o", "--output", choices=["text", "json"])
     arguments = parser.parse_args(argv)
     split_name(arguments.name)
     query = {"name": arguments.name} | ({"namespace": n} if (n := arguments.namespace) else {})

@@ -1,20 +1,18 @@
 """Flags that several commands share."""
 
 import argparse
-from collections.abc import Sequence
 
-import msgspec
-
-from kubekin._cli import target
 from kubekin._errors import KubekinError
-from kubekin._model.struct import Struct
-from kubekin._operator import Operator
-from kubekin._runtime.settings import Setting, describe_settings, read_settings, show
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", metavar="FILE", help="default: as kubectl, else in-cluster")
     parser.add_argument("--context", metavar="NAME", help="a context of the kubeconfig")
+
+
+def refuse_cluster_flags(arguments: argparse.Namespace) -> None:
+    if arguments.kubeconfig or arguments.context:
+        raise KubekinError("-f uses no cluster: leave out either it, or --kubeconfig and --context")
 
 
 def add_limit_flags(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +21,13 @@ def add_limit_flags(parser: argparse.ArgumentParser) -> None:
         "--namespace",
         action="append",
         default=[],
-        metavar="NAME",
+        metavar="NS",
         help="watch this namespace alone; repeatable (default: all)",
     )
+    add_selector_flag(parser)
+
+
+def add_selector_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-l", "--selector", help="serve only the subjects with these labels")
 
 
@@ -46,67 +48,43 @@ def add_replica_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_log_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--log-format", choices=["text", "json"], default="text")
-    levels = ["debug", "info", "warning", "error"]
-    parser.add_argument("--log-level", choices=levels, default="info")
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    add_cluster_flags(parser)
+    add_limit_flags(parser)
+    parser.add_argument(
+        "--listen", metavar="HOST:PORT", help="serve /healthz, /readyz and /metrics"
+    )
+    parser.add_argument("--debug-listen", metavar="HOST:PORT", help="answer 'kubekin explain'")
+    parser.add_argument(
+        "--leader-elect", action="store_true", help="write only while this replica holds a Lease"
+    )
+    parser.add_argument(
+        "--lease-duration",
+        type=_lease_duration,
+        default=15,
+        metavar="SECONDS",
+        help="how long a dead leader's Lease lasts (default: 15)",
+    )
+    add_replica_flags(parser)
+    parser.add_argument("--replica-id", metavar="NAME", help="default: POD_NAME, else the host's")
+    parser.add_argument(
+        "--replica-namespace",
+        metavar="NS",
+        help="where Leases and replica status go (default: POD_NAMESPACE, else the context's)",
+    )
+    add_choice(parser, "--log-format", choices=["text", "json"])
+    add_choice(parser, "--log-level", choices=["debug", "info", "warning", "error"], default="info")
 
 
-def parse_with_operator(
-    parser: argparse.ArgumentParser, argv: Sequence[str]
-) -> tuple[argparse.Namespace, Operator, Struct | None]:
-    """Add TARGET last, load it, and then parse again with its settings as flags."""
-    parser.add_argument("target", metavar="TARGET", help=target.HELP)
-    parser.epilog = "An operator's settings are flags too; they follow TARGET."
-    without_help = [word for word in argv if word not in ("-h", "--help")]
-    try:
-        name = parser.parse_known_args(without_help)[0].target
-    except KubekinError:
-        parser.parse_args(argv)  # prints the help, if that was asked for
-        raise
-    operator = target.load_operator(name)
-    settings = describe_settings(operator)
-    if settings:
-        _add_settings(parser, operator, settings, explain=len(without_help) != len(argv))
-    arguments = parser.parse_args(argv)
-    given = {setting.name: getattr(arguments, setting.flag) for setting in settings}
-    return arguments, operator, read_settings(operator, given)
-
-
-def _add_settings(
-    parser: argparse.ArgumentParser, operator: Operator, settings: list[Setting], *, explain: bool
+def add_choice(
+    parser: argparse.ArgumentParser, *names: str, choices: list[str], default: str = ""
 ) -> None:
-    parser.epilog = None
-    group = parser.add_argument_group(f"settings of {operator.name}")
-    texts: dict[str, str] = {}
-    if explain and operator._settings is not None:
-        from kubekin._manifests.docstrings import of_fields
+    default = default or choices[0]
+    parser.add_argument(*names, choices=choices, default=default, help=f"default: {default}")
 
-        texts = of_fields(operator._settings)
-    for setting in settings:
-        default = setting.default
-        notes = [setting.variable]
-        if default is msgspec.NODEFAULT:
-            notes.insert(0, "required")
-        elif default is not None and show(default):
-            notes.insert(0, f"default: {show(default)}")
-        text = f"{texts.get(setting.name, '')} ({'; '.join(notes)})".strip().replace("%", "%%")
-        try:
-            if setting.is_switch:
-                group.add_argument(
-                    setting.flag,
-                    dest=setting.flag,
-                    action="append",
-                    nargs="?",
-                    const="true",
-                    metavar="true|false",
-                    help=text,
-                )
-            else:
-                group.add_argument(
-                    setting.flag, dest=setting.flag, action="append", metavar="VALUE", help=text
-                )
-        except argparse.ArgumentError:
-            raise KubekinError(
-                f"the setting {setting.name!r} would hide kubekin's own {setting.flag}: rename it"
-            ) from None
+
+def _lease_duration(text: str) -> int:
+    digits = text.removesuffix("s")
+    if not (digits.isdecimal() and 1 <= int(digits) <= 3600):
+        raise argparse.ArgumentTypeError(f"expected whole seconds from 1 to 3600, not {text!r}")
+    return int(digits)

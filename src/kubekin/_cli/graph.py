@@ -3,21 +3,23 @@
 import argparse
 
 from kubekin._cli import flags, rehearsing
+from kubekin._cli.output import write_json, write_text
+from kubekin._cli.settings import parse_with_operator
 from kubekin._errors import KubekinError
 from kubekin._inspection import drawing
 from kubekin._inspection.graph import graph_of
 from kubekin._inspection.names import parse_name, split_name
 from kubekin._inspection.plan_text import show_problems
-from kubekin._inspection.terminal import Terminal, write_json, write_text
+from kubekin._inspection.terminal import Terminal
 
 _TEXTS = {"dot": drawing.to_dot, "mermaid": drawing.to_mermaid, "svg": drawing.to_svg}
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     rehearsing.add_flags(parser)
-    parser.add_argument("-o", "--output", choices=["tree", *_TEXTS, "json"], default="tree")
+    flags.add_choice(parser, "-o", "--output", choices=["tree", *_TEXTS, "json"])
     parser.add_argument("--around", metavar="KIND/NAME", help="only what touches this object")
-    arguments, operator, settings = flags.parse_with_operator(parser, argv)
+    arguments, operator, settings = parse_with_operator(parser, argv)
     if arguments.around is not None:
         split_name(arguments.around)
     if arguments.output == "svg":

@@ -1,15 +1,17 @@
 """Dispatch to one command's module, so that each pays only for its own imports.
 
 A command is a module here with `main(parser, argv) -> int`: it adds its flags to the parser,
-parses `argv` and returns the exit code. A `KubekinError` becomes one line and exit code 2.
+parses `argv` and returns the exit code. Every failure is exit code 2, since 1 says that a plan has
+changes; a `KubekinError` is told in one line.
 """
 
 import argparse
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kubekin._errors import KubekinError
 
@@ -30,9 +32,17 @@ COMMANDS = {
 }
 
 
+class UsageError(KubekinError):
+    """The fault is in the command line."""
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that abbreviated a flag would break when another with that prefix came.
+        super().__init__(allow_abbrev=False, **options)
+
     def error(self, message: str) -> NoReturn:
-        raise KubekinError(f"{message}; see '{self.prog} --help'")
+        raise UsageError(f"{message}; see '{self.prog} --help'")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not arguments or arguments[0] not in COMMANDS:
             return _without_command(arguments)
         name = arguments[0]
-        parser = Parser(prog=f"kubekin {name}", description=COMMANDS[name], allow_abbrev=False)
+        parser = Parser(prog=f"kubekin {name}", description=COMMANDS[name])
         code: int = importlib.import_module(f"kubekin._cli.{name}").main(parser, arguments[1:])
     except KubekinError as error:
         print(f"kubekin: {error}", file=sys.stderr)
@@ -52,6 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception:
+        traceback.print_exc()
+        return 2
     return code
 
 

@@ -6,9 +6,11 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from kubekin._cli import flags, metacontroller
+from kubekin._cli.output import write_text
+from kubekin._cli.settings import parse_with_operator, settings_in
 from kubekin._engine import marks
 from kubekin._engine.declarations import Limits, namespace_names
 from kubekin._engine.engine import Engine
@@ -22,14 +24,8 @@ from kubekin._model.kinds import Json, Kind, Model, kind_of
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator, defined_models
 from kubekin._runtime.options import Options
-from kubekin._runtime.settings import describe_settings, read_settings
+from kubekin._runtime.settings import describe_settings
 from kubekin._yaml import dump_documents
-
-# Targets that are commands of kubekin itself. Each is given the parser, with the flags that all
-# share, and the arguments after its name.
-BUILT_IN: dict[str, Callable[[argparse.ArgumentParser, list[str]], list[Json]]] = {
-    "metacontroller": metacontroller.manifests,
-}
 
 _PORT = 8080
 _RESOURCE = re.compile(r"([a-z][a-z0-9-]*)(?:\.([a-z0-9][a-z0-9.-]*))?")
@@ -42,13 +38,11 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     )
     parser.add_argument("--name", type=_name, help="of the Deployment (default: the operator's)")
     parser.add_argument("--replicas", type=_count, default=2, metavar="N", help="default: 2")
-    if argv and argv[0] in BUILT_IN:
-        objects = BUILT_IN[argv[0]](parser, argv[1:])
+    if argv[:1] == ["metacontroller"]:
+        objects = metacontroller.manifests(parser, argv[1:])
     else:
         objects = _for_operator(parser, argv)
-    # YAML is UTF-8 whatever the terminal's encoding.
-    sys.stdout.buffer.write(dump_documents(objects).encode())
-    sys.stdout.flush()
+    write_text(dump_documents(objects))
     return 0
 
 
@@ -61,7 +55,7 @@ def _for_operator(parser: argparse.ArgumentParser, argv: list[str]) -> list[Json
         metavar="NS",
         help="watch this namespace alone, with Roles; repeatable (default: all)",
     )
-    parser.add_argument("-l", "--selector", help="serve only the subjects with these labels")
+    flags.add_selector_flag(parser)
     flags.add_replica_flags(parser)
     parser.add_argument(
         "--read",
@@ -73,7 +67,8 @@ def _for_operator(parser: argparse.ArgumentParser, argv: list[str]) -> list[Json
     )
     parser.add_argument("--kubeconfig", metavar="FILE", help="ask this cluster for plurals")
     parser.add_argument("--context", metavar="NAME", help="ask this context's cluster for plurals")
-    arguments, operator, _ = flags.parse_with_operator(parser, argv)
+    parser.description = f"{parser.description}, or of 'metacontroller' as the first argument"
+    arguments, operator, _ = parse_with_operator(parser, argv)
     settings = _settings_in_the_pod(arguments, operator)
     options = Options.of(
         None,
@@ -115,11 +110,10 @@ def _for_operator(parser: argparse.ArgumentParser, argv: list[str]) -> list[Json
 
 def _settings_in_the_pod(arguments: argparse.Namespace, operator: Operator) -> Struct | None:
     """A setting may default to the Pod's namespace, and decide where a Role goes."""
-    given = {each.name: getattr(arguments, each.flag) for each in describe_settings(operator)}
     earlier = os.environ.get("POD_NAMESPACE")
     os.environ["POD_NAMESPACE"] = arguments.namespace
     try:
-        return read_settings(operator, given)
+        return settings_in(arguments, operator)
     finally:
         del os.environ["POD_NAMESPACE"]
         if earlier is not None:

@@ -2,12 +2,13 @@
 
 import argparse
 import re
-import sys
 
-from kubekin._codegen.files import read_documents
+from kubekin._cli import flags
+from kubekin._cli.output import write_text
 from kubekin._codegen.modules import user_module
 from kubekin._codegen.sources import Source, from_crds, from_documents
 from kubekin._errors import KubekinError
+from kubekin._yaml.files import read_documents
 
 _GROUP_VERSION = re.compile(r"v1|[a-z0-9][a-z0-9.-]*/[a-z][a-z0-9-]*")
 
@@ -24,11 +25,11 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         metavar="PATH",
         help="a file of CRDs, a folder of them, or - for standard input; repeatable",
     )
-    parser.add_argument("--kubeconfig", metavar="FILE", help="the kubeconfig to use")
-    parser.add_argument("--context", metavar="NAME", help="the kubeconfig's context to use")
+    flags.add_cluster_flags(parser)
     options = parser.parse_args(argv)
 
     if options.filename:
+        flags.refuse_cluster_flags(options)
         source = from_crds(read_documents(options.filename))
         if not source.kinds:
             raise KubekinError(
@@ -37,8 +38,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             )
     else:
         source = _from_cluster(options.api_version, options.kubeconfig, options.context)
-    sys.stdout.write(user_module(source))
-    sys.stdout.flush()
+    write_text(user_module(source))
     return 0
 
 

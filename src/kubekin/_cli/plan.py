@@ -3,14 +3,17 @@
 import argparse
 
 from kubekin._cli import flags, rehearsing
+from kubekin._cli.output import write_json
+from kubekin._cli.settings import parse_with_operator
 from kubekin._inspection.plan_text import show_plan
-from kubekin._inspection.terminal import Terminal, write_json
+from kubekin._inspection.terminal import Terminal
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     rehearsing.add_flags(parser)
-    parser.add_argument("-o", "--output", choices=["text", "json"], default="text")
-    arguments, operator, settings = flags.parse_with_operator(parser, argv)
+    flags.add_choice(parser, "-o", "--output", choices=["text", "json"])
+    parser.description = f"{parser.description}; exit 0 for no change, 1 for some, 2 for an error"
+    arguments, operator, settings = parse_with_operator(parser, argv)
     plan = rehearsing.rehearse(arguments, operator, settings).plan
     if arguments.output == "json":
         write_json(plan)

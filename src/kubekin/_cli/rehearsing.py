@@ -45,7 +45,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_limit_flags(parser)
     parser.add_argument(
         "--replica-namespace",
-        metavar="NAME",
+        metavar="NS",
         help="where the operator's replicas report (default: POD_NAMESPACE, else the context's)",
     )
 
@@ -84,8 +84,7 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
         config = load_config(options.kubeconfig, options.context)
         with connect(config) as cluster:
             return run(cluster, cluster.unchecked, config.namespace, ())
-    if options.kubeconfig or options.context:
-        raise KubekinError("-f uses no cluster: leave out either it, or --kubeconfig and --context")
+    flags.refuse_cluster_flags(arguments)
     objects = read_objects(arguments.filename)
     if not objects:
         raise KubekinError(f"there is no object in {', '.join(arguments.filename)}: check -f")

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from kubekin._codegen.files import read_documents
 from kubekin._codegen.gateway import gateway_module
 from kubekin._codegen.modules import built_in_modules
 from kubekin._codegen.sources import from_crds, from_documents
 from kubekin._controlplane import Cluster, ControlPlane
 from kubekin._errors import ApiError, KubekinError
+from kubekin._yaml.files import read_documents
 
 FOLDER = Path(__file__).parent.parent / "models"
 

@@ -17,7 +17,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         "-n",
         "--namespace",
         action="append",
-        metavar="NAME",
+        metavar="NS",
         help="only the objects in this namespace; repeatable (default: all)",
     )
     arguments = parser.parse_args(argv)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubekin._codegen.files import read_documents
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Resource, kind_of
 from kubekin._model.wire import to_wire
+from kubekin._yaml.files import read_documents
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 NAMESPACE = Kind("v1", "Namespace")

@@ -1,10 +1,7 @@
 """Coloured lines in a terminal, and plain ones in a pipe. What is printed is never markup."""
 
-import json
-import sys
 from typing import TypeAlias
 
-import msgspec
 from rich.console import Console
 from rich.text import Text
 
@@ -44,13 +41,3 @@ def counted(count: int, noun: str) -> str:
 def some(names: list[str], most: int = 3) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
-
-
-def write_text(text: str) -> None:
-    """For programs, so in UTF-8 whatever the terminal's encoding."""
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.flush()
-
-
-def write_json(value: object) -> None:
-    write_text(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")

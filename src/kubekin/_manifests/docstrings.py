@@ -11,7 +11,7 @@ from types import ModuleType
 
 def of_class(cls: type) -> str:
     """The class's own docstring: a base's would describe something else."""
-    text = vars(cls).get("__doc__") or ""
+    text = cls.__doc__ or ""  # never inherited; Python 3.15 computes a dataclass's on demand
     # A dataclass without one is given its signature.
     return "" if text.startswith(f"{cls.__name__}(") else inspect.cleandoc(text)
 

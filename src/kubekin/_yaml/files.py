@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kubekin._errors import KubekinError
-from kubekin._yaml import MAX_BYTES, load_documents
+from kubekin._yaml.reader import MAX_BYTES, load_documents
 
-_SUFFIXES = (".json", ".yaml", ".yml")
+SUFFIXES = (".json", ".yaml", ".yml")
 
 
 def read_documents(paths: Iterable[str]) -> Iterator[tuple[str, Any]]:
@@ -42,5 +42,5 @@ def _manifests_in(folder: Path) -> Iterator[Path]:
         if entry.is_dir():
             if not entry.is_symlink():
                 yield from _manifests_in(entry)
-        elif entry.suffix.lower() in _SUFFIXES:
+        elif entry.suffix.lower() in SUFFIXES:
             yield entry

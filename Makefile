@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test bench sweep lint format models clean
+.PHONY: demo test bench sweep lint api format models clean
 
 demo: $(READY)
 	$(BIN)/kubekin demo
@@ -22,6 +22,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api: $(READY)
+	$(BIN)/python scripts/check_api.py
 
 format: $(READY)
 	$(BIN)/ruff format .

@@ -1,0 +1,74 @@
+"""What is public is exported on purpose, documented, and able to grow."""
+
+import importlib
+import inspect
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+import check_api
+import kubekin
+
+PUBLIC_MODULES = [
+    "kubekin",
+    *(
+        each.name
+        for each in pkgutil.walk_packages(kubekin.__path__, "kubekin.")
+        if "._" not in each.name and each.name not in ("kubekin.models", "kubekin.operators")
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def members():
+    """Each exported class and function, and each public member that the classes get from kubekin."""
+    found = {}
+    for name, each in check_api.Surface(Path(kubekin.__file__).parents[1]).exports.items():
+        if each.is_class or each.is_function:
+            found[name] = each
+        for owner in (*reversed(each.mro()), each) if each.is_class else ():
+            for part, member in owner.members.items():
+                if member.is_function and (part == "__init__" or not part.startswith("_")):
+                    found[f"{name}.{part}"] = member
+                elif "property" in member.labels and not part.startswith("_"):
+                    found[f"{name}.{part}"] = member
+    assert {"kubekin.Context.get", "kubekin.Child.live", "kubekin.testing.simulate"} < found.keys()
+    return found
+
+
+def test_no_module_is_public_by_accident():
+    assert {name for name in PUBLIC_MODULES if not name.startswith("kubekin.models.")} == {
+        "kubekin",
+        "kubekin.operators.cert_issuer",
+        "kubekin.operators.cluster_ingress",
+        "kubekin.operators.config_sync",
+        "kubekin.operators.dns_policy",
+        "kubekin.operators.ingress_istio",
+        "kubekin.testing",
+        "kubekin.topology",
+    }
+
+
+@pytest.mark.parametrize("name", PUBLIC_MODULES)
+def test_every_export_loads(name):
+    module = importlib.import_module(name)
+    assert module.__all__
+    assert [each for each in module.__all__ if inspect.ismodule(getattr(module, each))] == []
+
+
+def test_every_public_name_has_a_docstring(members):
+    bare = [name for name, each in members.items() if not each.docstring]
+    assert [name for name in bare if not name.endswith(".__init__")] == []
+
+
+def test_options_are_keyword_only(members):
+    """Only an optional first operand, such as the kind in `sim.children(Kind)`, may be positional."""
+    positional = [
+        f"{name}({parameter.name})"
+        for name, each in members.items()
+        if each.is_function and name.removesuffix(".__init__") not in check_api.MADE_BY_KUBEKIN
+        for parameter in [p for p in each.parameters if p.name not in ("self", "cls")][1:]
+        if parameter.default is not None and parameter.kind.name == "positional_or_keyword"
+    ]
+    assert positional == []

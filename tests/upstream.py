@@ -4,9 +4,9 @@ import os
 from copy import deepcopy
 from functools import cache
 
-from kubekin._codegen.files import read_documents
 from kubekin._manifests.crds import crd_for
 from kubekin._model.kinds import info_of
+from kubekin._yaml.files import read_documents
 
 FOLDER = os.environ.get("KUBEKIN_UPSTREAM_CRDS")
 

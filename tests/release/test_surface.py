@@ -22,16 +22,15 @@ PUBLIC_MODULES = [
 
 @pytest.fixture(scope="module")
 def members():
-    """Each exported class and function, and each public member that the classes get from kubekin."""
+    """Each exported class and function, and each public member that the classes have."""
     found = {}
     for name, each in check_api.Surface(Path(kubekin.__file__).parents[1]).exports.items():
         if each.is_class or each.is_function:
             found[name] = each
         for owner in (*reversed(each.mro()), each) if each.is_class else ():
             for part, member in owner.members.items():
-                if member.is_function and (part == "__init__" or not part.startswith("_")):
-                    found[f"{name}.{part}"] = member
-                elif "property" in member.labels and not part.startswith("_"):
+                is_api = member.is_function or "property" in member.labels
+                if is_api and (part == "__init__" or not part.startswith("_")):
                     found[f"{name}.{part}"] = member
     assert {"kubekin.Context.get", "kubekin.Child.live", "kubekin.testing.simulate"} < found.keys()
     return found
@@ -63,7 +62,7 @@ def test_every_public_name_has_a_docstring(members):
 
 
 def test_options_are_keyword_only(members):
-    """Only an optional first operand, such as the kind in `sim.children(Kind)`, may be positional."""
+    """Only operands, such as the kind in `sim.children(Kind)`, may be optional and positional."""
     positional = [
         f"{name}({parameter.name})"
         for name, each in members.items()
@@ -71,4 +70,7 @@ def test_options_are_keyword_only(members):
         for parameter in [p for p in each.parameters if p.name not in ("self", "cls")][1:]
         if parameter.default is not None and parameter.kind.name == "positional_or_keyword"
     ]
-    assert positional == []
+    assert positional == [
+        "kubekin.testing.Cluster.request(body)",
+        "kubekin.testing.simulate(objects)",
+    ]

@@ -42,8 +42,11 @@ _MICRO_TIME = """\
 def render(records: Iterable[Record], *, docstring: str, module: str = "") -> str:
     """A module's text. `module` names it if it is one of `kubekin.models`."""
     own = _in_dependency_order(records)
+    uses = _first_uses(own)
     body = "\n\n\n".join(
-        f"{record.name} = {record.same_as.name}" if record.same_as else _class(record, module)
+        f"{record.name} = {record.same_as.name}"
+        if record.same_as
+        else _class(record, module, uses.get(record))
         for record in own
     )
     if any(field.keying for record in own for field in record.fields):
@@ -73,6 +76,20 @@ def _in_dependency_order(records: Iterable[Record]) -> list[Record]:
     while unvisited:
         visit(next(iter(unvisited)))
     return ordered
+
+
+def _first_uses(records: list[Record]) -> dict[Record, str]:
+    """For each class that another holds, the field that does so nearest to a kind."""
+    uses: dict[Record, str] = {}
+    holders = [record for record in records if record.served]
+    for holder in holders:  # it grows meanwhile
+        for name, field in _by_python_name(holder.fields).items():
+            held = field.type.record
+            held = held and (held.same_as or held)
+            if held is not None and held not in uses:
+                uses[held] = f"{holder.name}.{name}"
+                holders.append(held)
+    return uses
 
 
 def _export_order(name: str) -> tuple[bool, list[str]]:
@@ -117,7 +134,7 @@ def _imports(records: list[Record], body: str, module: str) -> str:
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
-def _class(record: Record, module: str) -> str:
+def _class(record: Record, module: str, use: str | None) -> str:
     lines = []
     if record.served:
         lines += _call("", "@resource", _resource_arguments(record, record.served))
@@ -125,10 +142,13 @@ def _class(record: Record, module: str) -> str:
     lines += _call("", f"class {record.name}", [base, "omit_defaults=True"], ":")
     if record.served:
         scope = "A namespaced" if record.served.namespaced else "A cluster-scoped"
-        lines.append(f'    """{scope} kind."""')
-        lines += [""] * bool(record.fields)
+        docstring = f"{scope} kind."
     elif not record.fields:
-        lines.append('    """Has no fields: that it is there is what counts."""')
+        docstring = "Has no fields: that it is there is what counts."
+    else:
+        docstring = f"As in `{use}`." if use and len(use) < 80 else "A part of other kinds."
+    lines.append(f'    """{docstring}"""')
+    lines += [""] * bool(record.fields)
 
     fields = _by_python_name(record.fields)
     for name, field in sorted(fields.items(), key=lambda f: f[1].absent is not Absent.REQUIRED):

@@ -11,6 +11,8 @@ from types import ModuleType
 
 def of_class(cls: type) -> str:
     """The class's own docstring: a base's would describe something else."""
+    if cls.__module__.startswith("kubekin.models."):
+        return ""  # it says where Kubernetes uses the class, which is no help in an author's CRD
     text = cls.__doc__ or ""  # never inherited; Python 3.15 computes a dataclass's on demand
     # A dataclass without one is given its signature.
     return "" if text.startswith(f"{cls.__name__}(") else inspect.cleandoc(text)

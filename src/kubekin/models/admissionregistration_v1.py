@@ -35,6 +35,8 @@ __all__ = [
 
 
 class ServiceReference(Struct, omit_defaults=True):
+    """As in `WebhookClientConfig.service`."""
+
     name: str
     namespace: str
     path: str | None = None
@@ -42,17 +44,23 @@ class ServiceReference(Struct, omit_defaults=True):
 
 
 class WebhookClientConfig(Struct, omit_defaults=True):
+    """As in `MutatingWebhook.client_config`."""
+
     ca_bundle: bytes | None = None
     service: ServiceReference | None = None
     url: str | None = None
 
 
 class MatchCondition(Struct, omit_defaults=True):
+    """As in `MutatingWebhook.match_conditions`."""
+
     expression: str
     name: str
 
 
 class RuleWithOperations(Struct, omit_defaults=True):
+    """As in `MutatingWebhook.rules`."""
+
     api_groups: list[str] | None = None
     api_versions: list[str] | None = None
     operations: list[str] | None = None
@@ -61,6 +69,8 @@ class RuleWithOperations(Struct, omit_defaults=True):
 
 
 class MutatingWebhook(Struct, omit_defaults=True):
+    """As in `MutatingWebhookConfiguration.webhooks`."""
+
     client_config: WebhookClientConfig
     name: str
     side_effects: str
@@ -83,11 +93,15 @@ class MutatingWebhookConfiguration(Resource, omit_defaults=True):
 
 
 class AuditAnnotation(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicySpec.audit_annotations`."""
+
     key: str
     value_expression: str
 
 
 class NamedRuleWithOperations(Struct, omit_defaults=True):
+    """As in `MatchResources.exclude_resource_rules`."""
+
     api_groups: list[str] | None = None
     api_versions: list[str] | None = None
     operations: list[str] | None = None
@@ -97,6 +111,8 @@ class NamedRuleWithOperations(Struct, omit_defaults=True):
 
 
 class MatchResources(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicySpec.match_constraints`."""
+
     exclude_resource_rules: list[NamedRuleWithOperations] | None = None
     match_policy: str | None = None
     namespace_selector: meta_v1.LabelSelector | None = None
@@ -105,11 +121,15 @@ class MatchResources(Struct, omit_defaults=True):
 
 
 class ParamKind(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicySpec.param_kind`."""
+
     api_version: str | None = None
     kind: str | None = None
 
 
 class Validation(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicySpec.validations`."""
+
     expression: str
     message: str | None = None
     message_expression: str | None = None
@@ -117,11 +137,15 @@ class Validation(Struct, omit_defaults=True):
 
 
 class Variable(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicySpec.variables`."""
+
     expression: str
     name: str
 
 
 class ValidatingAdmissionPolicySpec(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicy.spec`."""
+
     audit_annotations: list[AuditAnnotation] | None = None
     failure_policy: str | None = None
     match_conditions: list[MatchCondition] | None = None
@@ -132,15 +156,21 @@ class ValidatingAdmissionPolicySpec(Struct, omit_defaults=True):
 
 
 class ExpressionWarning(Struct, omit_defaults=True):
+    """As in `TypeChecking.expression_warnings`."""
+
     field_ref: str
     warning: str
 
 
 class TypeChecking(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicyStatus.type_checking`."""
+
     expression_warnings: list[ExpressionWarning] | None = None
 
 
 class ValidatingAdmissionPolicyStatus(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicy.status`."""
+
     conditions: list[meta_v1.Condition] | None = None
     observed_generation: int | None = None
     type_checking: TypeChecking | None = None
@@ -159,6 +189,8 @@ class ValidatingAdmissionPolicy(Resource, omit_defaults=True):
 
 
 class ParamRef(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicyBindingSpec.param_ref`."""
+
     name: str | None = None
     namespace: str | None = None
     parameter_not_found_action: str | None = None
@@ -166,6 +198,8 @@ class ParamRef(Struct, omit_defaults=True):
 
 
 class ValidatingAdmissionPolicyBindingSpec(Struct, omit_defaults=True):
+    """As in `ValidatingAdmissionPolicyBinding.spec`."""
+
     match_resources: MatchResources | None = None
     param_ref: ParamRef | None = None
     policy_name: str | None = None
@@ -182,6 +216,8 @@ class ValidatingAdmissionPolicyBinding(Resource, omit_defaults=True):
 
 
 class ValidatingWebhook(Struct, omit_defaults=True):
+    """As in `ValidatingWebhookConfiguration.webhooks`."""
+
     client_config: WebhookClientConfig
     name: str
     side_effects: str

@@ -34,6 +34,8 @@ __all__ = [
 
 
 class ServiceReference(Struct, omit_defaults=True):
+    """As in `WebhookClientConfig.service`."""
+
     name: str
     namespace: str
     path: str | None = None
@@ -41,22 +43,30 @@ class ServiceReference(Struct, omit_defaults=True):
 
 
 class WebhookClientConfig(Struct, omit_defaults=True):
+    """As in `WebhookConversion.client_config`."""
+
     ca_bundle: bytes | None = None
     service: ServiceReference | None = None
     url: str | None = None
 
 
 class WebhookConversion(Struct, omit_defaults=True):
+    """As in `CustomResourceConversion.webhook`."""
+
     client_config: WebhookClientConfig | None = None
     conversion_review_versions: list[str] = []
 
 
 class CustomResourceConversion(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionSpec.conversion`."""
+
     strategy: str
     webhook: WebhookConversion | None = None
 
 
 class CustomResourceDefinitionNames(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionSpec.names`."""
+
     kind: str
     plural: str
     categories: list[str] | None = None
@@ -66,6 +76,8 @@ class CustomResourceDefinitionNames(Struct, omit_defaults=True):
 
 
 class CustomResourceColumnDefinition(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionVersion.additional_printer_columns`."""
+
     json_path: str
     name: str
     type: str
@@ -75,11 +87,15 @@ class CustomResourceColumnDefinition(Struct, omit_defaults=True):
 
 
 class ExternalDocumentation(Struct, omit_defaults=True):
+    """As in `JSONSchemaProps.external_docs`."""
+
     description: str | None = None
     url: str | None = None
 
 
 class ValidationRule(Struct, omit_defaults=True):
+    """As in `JSONSchemaProps.x_kubernetes_validations`."""
+
     rule: str
     field_path: str | None = None
     message: str | None = None
@@ -89,6 +105,8 @@ class ValidationRule(Struct, omit_defaults=True):
 
 
 class JSONSchemaProps(Struct, omit_defaults=True):
+    """As in `CustomResourceValidation.open_api_v3_schema`."""
+
     additional_items: Any = None
     additional_properties: Any = None
     all_of: list[JSONSchemaProps] | None = None
@@ -151,14 +169,20 @@ class JSONSchemaProps(Struct, omit_defaults=True):
 
 
 class CustomResourceValidation(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionVersion.schema`."""
+
     open_api_v3_schema: JSONSchemaProps | None = msgspec.field(default=None, name="openAPIV3Schema")
 
 
 class SelectableField(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionVersion.selectable_fields`."""
+
     json_path: str
 
 
 class CustomResourceSubresourceScale(Struct, omit_defaults=True):
+    """As in `CustomResourceSubresources.scale`."""
+
     spec_replicas_path: str
     status_replicas_path: str
     label_selector_path: str | None = None
@@ -169,11 +193,15 @@ class CustomResourceSubresourceStatus(Struct, omit_defaults=True):
 
 
 class CustomResourceSubresources(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionVersion.subresources`."""
+
     scale: CustomResourceSubresourceScale | None = None
     status: CustomResourceSubresourceStatus | None = None
 
 
 class CustomResourceDefinitionVersion(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionSpec.versions`."""
+
     name: str
     served: bool
     storage: bool
@@ -186,6 +214,8 @@ class CustomResourceDefinitionVersion(Struct, omit_defaults=True):
 
 
 class CustomResourceDefinitionSpec(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinition.spec`."""
+
     conversion: CustomResourceConversion | None = None
     group: str = ""
     names: CustomResourceDefinitionNames | None = None
@@ -195,6 +225,8 @@ class CustomResourceDefinitionSpec(Struct, omit_defaults=True):
 
 
 class CustomResourceDefinitionCondition(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinitionStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -203,6 +235,8 @@ class CustomResourceDefinitionCondition(Struct, omit_defaults=True):
 
 
 class CustomResourceDefinitionStatus(Struct, omit_defaults=True):
+    """As in `CustomResourceDefinition.status`."""
+
     accepted_names: CustomResourceDefinitionNames | None = None
     conditions: list[CustomResourceDefinitionCondition] | None = None
     stored_versions: list[str] | None = None

@@ -19,12 +19,16 @@ __all__ = [
 
 
 class ServiceReference(Struct, omit_defaults=True):
+    """As in `APIServiceSpec.service`."""
+
     name: str | None = None
     namespace: str | None = None
     port: int | None = None
 
 
 class APIServiceSpec(Struct, omit_defaults=True):
+    """As in `APIService.spec`."""
+
     ca_bundle: bytes | None = None
     group: str | None = None
     group_priority_minimum: int | None = None
@@ -38,6 +42,8 @@ class APIServiceSpec(Struct, omit_defaults=True):
 
 
 class APIServiceCondition(Struct, omit_defaults=True):
+    """As in `APIServiceStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -46,6 +52,8 @@ class APIServiceCondition(Struct, omit_defaults=True):
 
 
 class APIServiceStatus(Struct, omit_defaults=True):
+    """As in `APIService.status`."""
+
     conditions: list[APIServiceCondition] | None = None
 
 

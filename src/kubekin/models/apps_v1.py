@@ -49,16 +49,22 @@ class ControllerRevision(Resource, omit_defaults=True):
 
 
 class RollingUpdateDaemonSet(Struct, omit_defaults=True):
+    """As in `DaemonSetUpdateStrategy.rolling_update`."""
+
     max_surge: int | str | None = None
     max_unavailable: int | str | None = None
 
 
 class DaemonSetUpdateStrategy(Struct, omit_defaults=True):
+    """As in `DaemonSetSpec.update_strategy`."""
+
     rolling_update: RollingUpdateDaemonSet | None = None
     type: str | None = None
 
 
 class DaemonSetSpec(Struct, omit_defaults=True):
+    """As in `DaemonSet.spec`."""
+
     min_ready_seconds: int | None = None
     revision_history_limit: int | None = None
     selector: meta_v1.LabelSelector | None = None
@@ -67,6 +73,8 @@ class DaemonSetSpec(Struct, omit_defaults=True):
 
 
 class DaemonSetCondition(Struct, omit_defaults=True):
+    """As in `DaemonSetStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -75,6 +83,8 @@ class DaemonSetCondition(Struct, omit_defaults=True):
 
 
 class DaemonSetStatus(Struct, omit_defaults=True):
+    """As in `DaemonSet.status`."""
+
     collision_count: int | None = None
     conditions: list[DaemonSetCondition] | None = None
     current_number_scheduled: int | None = None
@@ -96,16 +106,22 @@ class DaemonSet(Resource, omit_defaults=True):
 
 
 class RollingUpdateDeployment(Struct, omit_defaults=True):
+    """As in `DeploymentStrategy.rolling_update`."""
+
     max_surge: int | str | None = None
     max_unavailable: int | str | None = None
 
 
 class DeploymentStrategy(Struct, omit_defaults=True):
+    """As in `DeploymentSpec.strategy`."""
+
     rolling_update: RollingUpdateDeployment | None = None
     type: str | None = None
 
 
 class DeploymentSpec(Struct, omit_defaults=True):
+    """As in `Deployment.spec`."""
+
     min_ready_seconds: int | None = None
     paused: bool | None = None
     progress_deadline_seconds: int | None = None
@@ -117,6 +133,8 @@ class DeploymentSpec(Struct, omit_defaults=True):
 
 
 class DeploymentCondition(Struct, omit_defaults=True):
+    """As in `DeploymentStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -126,6 +144,8 @@ class DeploymentCondition(Struct, omit_defaults=True):
 
 
 class DeploymentStatus(Struct, omit_defaults=True):
+    """As in `Deployment.status`."""
+
     available_replicas: int | None = None
     collision_count: int | None = None
     conditions: list[DeploymentCondition] | None = None
@@ -146,6 +166,8 @@ class Deployment(Resource, omit_defaults=True):
 
 
 class ReplicaSetSpec(Struct, omit_defaults=True):
+    """As in `ReplicaSet.spec`."""
+
     min_ready_seconds: int | None = None
     replicas: int | None = None
     selector: meta_v1.LabelSelector | None = None
@@ -153,6 +175,8 @@ class ReplicaSetSpec(Struct, omit_defaults=True):
 
 
 class ReplicaSetCondition(Struct, omit_defaults=True):
+    """As in `ReplicaSetStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -161,6 +185,8 @@ class ReplicaSetCondition(Struct, omit_defaults=True):
 
 
 class ReplicaSetStatus(Struct, omit_defaults=True):
+    """As in `ReplicaSet.status`."""
+
     available_replicas: int | None = None
     conditions: list[ReplicaSetCondition] | None = None
     fully_labeled_replicas: int | None = None
@@ -179,25 +205,35 @@ class ReplicaSet(Resource, omit_defaults=True):
 
 
 class StatefulSetOrdinals(Struct, omit_defaults=True):
+    """As in `StatefulSetSpec.ordinals`."""
+
     start: int | None = None
 
 
 class StatefulSetPersistentVolumeClaimRetentionPolicy(Struct, omit_defaults=True):
+    """As in `StatefulSetSpec.persistent_volume_claim_retention_policy`."""
+
     when_deleted: str | None = None
     when_scaled: str | None = None
 
 
 class RollingUpdateStatefulSetStrategy(Struct, omit_defaults=True):
+    """As in `StatefulSetUpdateStrategy.rolling_update`."""
+
     max_unavailable: int | str | None = None
     partition: int | None = None
 
 
 class StatefulSetUpdateStrategy(Struct, omit_defaults=True):
+    """As in `StatefulSetSpec.update_strategy`."""
+
     rolling_update: RollingUpdateStatefulSetStrategy | None = None
     type: str | None = None
 
 
 class StatefulSetSpec(Struct, omit_defaults=True):
+    """As in `StatefulSet.spec`."""
+
     min_ready_seconds: int | None = None
     ordinals: StatefulSetOrdinals | None = None
     persistent_volume_claim_retention_policy: StatefulSetPersistentVolumeClaimRetentionPolicy | None = None  # fmt: skip  # noqa: E501
@@ -212,6 +248,8 @@ class StatefulSetSpec(Struct, omit_defaults=True):
 
 
 class StatefulSetCondition(Struct, omit_defaults=True):
+    """As in `StatefulSetStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -220,6 +258,8 @@ class StatefulSetCondition(Struct, omit_defaults=True):
 
 
 class StatefulSetStatus(Struct, omit_defaults=True):
+    """As in `StatefulSet.status`."""
+
     available_replicas: int | None = None
     collision_count: int | None = None
     conditions: list[StatefulSetCondition] | None = None

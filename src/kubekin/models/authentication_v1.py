@@ -18,6 +18,8 @@ __all__ = [
 
 
 class UserInfo(Struct, omit_defaults=True):
+    """As in `SelfSubjectReviewStatus.user_info`."""
+
     extra: dict[str, list[str]] | None = None
     groups: list[str] | None = None
     uid: str | None = None
@@ -25,6 +27,8 @@ class UserInfo(Struct, omit_defaults=True):
 
 
 class SelfSubjectReviewStatus(Struct, omit_defaults=True):
+    """As in `SelfSubjectReview.status`."""
+
     user_info: UserInfo | None = None
 
 
@@ -36,11 +40,15 @@ class SelfSubjectReview(Resource, omit_defaults=True):
 
 
 class TokenReviewSpec(Struct, omit_defaults=True):
+    """As in `TokenReview.spec`."""
+
     audiences: list[str] | None = None
     token: str | None = None
 
 
 class TokenReviewStatus(Struct, omit_defaults=True):
+    """As in `TokenReview.status`."""
+
     audiences: list[str] | None = None
     authenticated: bool | None = None
     error: str | None = None

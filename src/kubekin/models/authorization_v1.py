@@ -28,21 +28,29 @@ __all__ = [
 
 
 class NonResourceAttributes(Struct, omit_defaults=True):
+    """As in `SubjectAccessReviewSpec.non_resource_attributes`."""
+
     path: str | None = None
     verb: str | None = None
 
 
 class FieldSelectorAttributes(Struct, omit_defaults=True):
+    """As in `ResourceAttributes.field_selector`."""
+
     raw_selector: str | None = None
     requirements: list[meta_v1.FieldSelectorRequirement] | None = None
 
 
 class LabelSelectorAttributes(Struct, omit_defaults=True):
+    """As in `ResourceAttributes.label_selector`."""
+
     raw_selector: str | None = None
     requirements: list[meta_v1.LabelSelectorRequirement] | None = None
 
 
 class ResourceAttributes(Struct, omit_defaults=True):
+    """As in `SubjectAccessReviewSpec.resource_attributes`."""
+
     field_selector: FieldSelectorAttributes | None = None
     group: str | None = None
     label_selector: LabelSelectorAttributes | None = None
@@ -55,6 +63,8 @@ class ResourceAttributes(Struct, omit_defaults=True):
 
 
 class SubjectAccessReviewSpec(Struct, omit_defaults=True):
+    """As in `LocalSubjectAccessReview.spec`."""
+
     extra: dict[str, list[str]] | None = None
     groups: list[str] | None = None
     non_resource_attributes: NonResourceAttributes | None = None
@@ -64,6 +74,8 @@ class SubjectAccessReviewSpec(Struct, omit_defaults=True):
 
 
 class SubjectAccessReviewStatus(Struct, omit_defaults=True):
+    """As in `LocalSubjectAccessReview.status`."""
+
     allowed: bool | None = None
     denied: bool | None = None
     evaluation_error: str | None = None
@@ -79,6 +91,8 @@ class LocalSubjectAccessReview(Resource, omit_defaults=True):
 
 
 class SelfSubjectAccessReviewSpec(Struct, omit_defaults=True):
+    """As in `SelfSubjectAccessReview.spec`."""
+
     non_resource_attributes: NonResourceAttributes | None = None
     resource_attributes: ResourceAttributes | None = None
 
@@ -92,15 +106,21 @@ class SelfSubjectAccessReview(Resource, omit_defaults=True):
 
 
 class SelfSubjectRulesReviewSpec(Struct, omit_defaults=True):
+    """As in `SelfSubjectRulesReview.spec`."""
+
     namespace: str | None = None
 
 
 class NonResourceRule(Struct, omit_defaults=True):
+    """As in `SubjectRulesReviewStatus.non_resource_rules`."""
+
     non_resource_urls: list[str] | None = msgspec.field(default=None, name="nonResourceURLs")
     verbs: list[str] = []
 
 
 class ResourceRule(Struct, omit_defaults=True):
+    """As in `SubjectRulesReviewStatus.resource_rules`."""
+
     api_groups: list[str] | None = None
     resource_names: list[str] | None = None
     resources: list[str] | None = None
@@ -108,6 +128,8 @@ class ResourceRule(Struct, omit_defaults=True):
 
 
 class SubjectRulesReviewStatus(Struct, omit_defaults=True):
+    """As in `SelfSubjectRulesReview.status`."""
+
     evaluation_error: str | None = None
     incomplete: bool | None = None
     non_resource_rules: list[NonResourceRule] | None = None

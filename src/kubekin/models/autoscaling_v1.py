@@ -18,12 +18,16 @@ __all__ = [
 
 
 class CrossVersionObjectReference(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerSpec.scale_target_ref`."""
+
     kind: str
     name: str
     api_version: str | None = None
 
 
 class HorizontalPodAutoscalerSpec(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscaler.spec`."""
+
     max_replicas: int | None = None
     min_replicas: int | None = None
     scale_target_ref: CrossVersionObjectReference | None = None
@@ -34,6 +38,8 @@ class HorizontalPodAutoscalerSpec(Struct, omit_defaults=True):
 
 
 class HorizontalPodAutoscalerStatus(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscaler.status`."""
+
     current_cpu_utilization_percentage: int | None = msgspec.field(
         default=None,
         name="currentCPUUtilizationPercentage",

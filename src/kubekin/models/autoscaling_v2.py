@@ -38,12 +38,16 @@ __all__ = [
 
 
 class HPAScalingPolicy(Struct, omit_defaults=True):
+    """As in `HPAScalingRules.policies`."""
+
     period_seconds: int
     type: str
     value: int
 
 
 class HPAScalingRules(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerBehavior.scale_down`."""
+
     policies: list[HPAScalingPolicy] | None = None
     select_policy: str | None = None
     stabilization_window_seconds: int | None = None
@@ -51,11 +55,15 @@ class HPAScalingRules(Struct, omit_defaults=True):
 
 
 class HorizontalPodAutoscalerBehavior(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerSpec.behavior`."""
+
     scale_down: HPAScalingRules | None = None
     scale_up: HPAScalingRules | None = None
 
 
 class MetricTarget(Struct, omit_defaults=True):
+    """As in `ContainerResourceMetricSource.target`."""
+
     type: str
     average_utilization: int | None = None
     average_value: str | int | float | None = None
@@ -63,44 +71,60 @@ class MetricTarget(Struct, omit_defaults=True):
 
 
 class ContainerResourceMetricSource(Struct, omit_defaults=True):
+    """As in `MetricSpec.container_resource`."""
+
     container: str
     name: str
     target: MetricTarget
 
 
 class MetricIdentifier(Struct, omit_defaults=True):
+    """As in `ExternalMetricSource.metric`."""
+
     name: str
     selector: meta_v1.LabelSelector | None = None
 
 
 class ExternalMetricSource(Struct, omit_defaults=True):
+    """As in `MetricSpec.external`."""
+
     metric: MetricIdentifier
     target: MetricTarget
 
 
 class CrossVersionObjectReference(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerSpec.scale_target_ref`."""
+
     kind: str
     name: str
     api_version: str | None = None
 
 
 class ObjectMetricSource(Struct, omit_defaults=True):
+    """As in `MetricSpec.object`."""
+
     described_object: CrossVersionObjectReference
     metric: MetricIdentifier
     target: MetricTarget
 
 
 class PodsMetricSource(Struct, omit_defaults=True):
+    """As in `MetricSpec.pods`."""
+
     metric: MetricIdentifier
     target: MetricTarget
 
 
 class ResourceMetricSource(Struct, omit_defaults=True):
+    """As in `MetricSpec.resource`."""
+
     name: str
     target: MetricTarget
 
 
 class MetricSpec(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerSpec.metrics`."""
+
     type: str
     container_resource: ContainerResourceMetricSource | None = None
     external: ExternalMetricSource | None = None
@@ -110,6 +134,8 @@ class MetricSpec(Struct, omit_defaults=True):
 
 
 class HorizontalPodAutoscalerSpec(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscaler.spec`."""
+
     behavior: HorizontalPodAutoscalerBehavior | None = None
     max_replicas: int | None = None
     metrics: list[MetricSpec] | None = None
@@ -118,6 +144,8 @@ class HorizontalPodAutoscalerSpec(Struct, omit_defaults=True):
 
 
 class HorizontalPodAutoscalerCondition(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -126,39 +154,53 @@ class HorizontalPodAutoscalerCondition(Struct, omit_defaults=True):
 
 
 class MetricValueStatus(Struct, omit_defaults=True):
+    """As in `ContainerResourceMetricStatus.current`."""
+
     average_utilization: int | None = None
     average_value: str | int | float | None = None
     value: str | int | float | None = None
 
 
 class ContainerResourceMetricStatus(Struct, omit_defaults=True):
+    """As in `MetricStatus.container_resource`."""
+
     container: str
     current: MetricValueStatus
     name: str
 
 
 class ExternalMetricStatus(Struct, omit_defaults=True):
+    """As in `MetricStatus.external`."""
+
     current: MetricValueStatus
     metric: MetricIdentifier
 
 
 class ObjectMetricStatus(Struct, omit_defaults=True):
+    """As in `MetricStatus.object`."""
+
     current: MetricValueStatus
     described_object: CrossVersionObjectReference
     metric: MetricIdentifier
 
 
 class PodsMetricStatus(Struct, omit_defaults=True):
+    """As in `MetricStatus.pods`."""
+
     current: MetricValueStatus
     metric: MetricIdentifier
 
 
 class ResourceMetricStatus(Struct, omit_defaults=True):
+    """As in `MetricStatus.resource`."""
+
     current: MetricValueStatus
     name: str
 
 
 class MetricStatus(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscalerStatus.current_metrics`."""
+
     type: str
     container_resource: ContainerResourceMetricStatus | None = None
     external: ExternalMetricStatus | None = None
@@ -168,6 +210,8 @@ class MetricStatus(Struct, omit_defaults=True):
 
 
 class HorizontalPodAutoscalerStatus(Struct, omit_defaults=True):
+    """As in `HorizontalPodAutoscaler.status`."""
+
     conditions: list[HorizontalPodAutoscalerCondition] | None = None
     current_metrics: list[MetricStatus] | None = None
     current_replicas: int | None = None

@@ -30,36 +30,50 @@ __all__ = [
 
 
 class PodFailurePolicyOnExitCodesRequirement(Struct, omit_defaults=True):
+    """As in `PodFailurePolicyRule.on_exit_codes`."""
+
     operator: str
     container_name: str | None = None
     values: list[int] = []
 
 
 class PodFailurePolicyOnPodConditionsPattern(Struct, omit_defaults=True):
+    """As in `PodFailurePolicyRule.on_pod_conditions`."""
+
     status: str
     type: str
 
 
 class PodFailurePolicyRule(Struct, omit_defaults=True):
+    """As in `PodFailurePolicy.rules`."""
+
     action: str
     on_exit_codes: PodFailurePolicyOnExitCodesRequirement | None = None
     on_pod_conditions: list[PodFailurePolicyOnPodConditionsPattern] | None = None
 
 
 class PodFailurePolicy(Struct, omit_defaults=True):
+    """As in `JobSpec.pod_failure_policy`."""
+
     rules: list[PodFailurePolicyRule] = []
 
 
 class SuccessPolicyRule(Struct, omit_defaults=True):
+    """As in `SuccessPolicy.rules`."""
+
     succeeded_count: int | None = None
     succeeded_indexes: str | None = None
 
 
 class SuccessPolicy(Struct, omit_defaults=True):
+    """As in `JobSpec.success_policy`."""
+
     rules: list[SuccessPolicyRule] = []
 
 
 class JobSpec(Struct, omit_defaults=True):
+    """As in `Job.spec`."""
+
     active_deadline_seconds: int | None = None
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
@@ -79,11 +93,15 @@ class JobSpec(Struct, omit_defaults=True):
 
 
 class JobTemplateSpec(Struct, omit_defaults=True):
+    """As in `CronJobSpec.job_template`."""
+
     metadata: meta_v1.ObjectMeta = msgspec.field(default_factory=meta_v1.ObjectMeta)
     spec: JobSpec = msgspec.field(default_factory=JobSpec)
 
 
 class CronJobSpec(Struct, omit_defaults=True):
+    """As in `CronJob.spec`."""
+
     concurrency_policy: str | None = None
     failed_jobs_history_limit: int | None = None
     job_template: JobTemplateSpec = msgspec.field(default_factory=JobTemplateSpec)
@@ -95,6 +113,8 @@ class CronJobSpec(Struct, omit_defaults=True):
 
 
 class CronJobStatus(Struct, omit_defaults=True):
+    """As in `CronJob.status`."""
+
     active: list[core_v1.ObjectReference] | None = None
     last_schedule_time: datetime | None = None
     last_successful_time: datetime | None = None
@@ -109,6 +129,8 @@ class CronJob(Resource, omit_defaults=True):
 
 
 class JobCondition(Struct, omit_defaults=True):
+    """As in `JobStatus.conditions`."""
+
     status: str
     type: str
     last_probe_time: datetime | None = None
@@ -118,11 +140,15 @@ class JobCondition(Struct, omit_defaults=True):
 
 
 class UncountedTerminatedPods(Struct, omit_defaults=True):
+    """As in `JobStatus.uncounted_terminated_pods`."""
+
     failed: list[str] | None = None
     succeeded: list[str] | None = None
 
 
 class JobStatus(Struct, omit_defaults=True):
+    """As in `Job.status`."""
+
     active: int | None = None
     completed_indexes: str | None = None
     completion_time: datetime | None = None

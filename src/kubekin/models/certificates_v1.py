@@ -18,6 +18,8 @@ __all__ = [
 
 
 class CertificateSigningRequestSpec(Struct, omit_defaults=True):
+    """As in `CertificateSigningRequest.spec`."""
+
     expiration_seconds: int | None = None
     extra: dict[str, list[str]] | None = None
     groups: list[str] | None = None
@@ -29,6 +31,8 @@ class CertificateSigningRequestSpec(Struct, omit_defaults=True):
 
 
 class CertificateSigningRequestCondition(Struct, omit_defaults=True):
+    """As in `CertificateSigningRequestStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -38,6 +42,8 @@ class CertificateSigningRequestCondition(Struct, omit_defaults=True):
 
 
 class CertificateSigningRequestStatus(Struct, omit_defaults=True):
+    """As in `CertificateSigningRequest.status`."""
+
     certificate: bytes | None = None
     conditions: list[CertificateSigningRequestCondition] | None = None
 

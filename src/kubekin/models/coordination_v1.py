@@ -16,6 +16,8 @@ __all__ = [
 
 
 class LeaseSpec(Struct, omit_defaults=True):
+    """As in `Lease.spec`."""
+
     acquire_time: datetime | None = None
     holder_identity: str | None = None
     lease_duration_seconds: int | None = None

@@ -218,6 +218,8 @@ __all__ = [
 
 
 class ObjectReference(Struct, omit_defaults=True):
+    """As in `Binding.target`."""
+
     api_version: str | None = None
     field_path: str | None = None
     kind: str | None = None
@@ -235,6 +237,8 @@ class Binding(Resource, omit_defaults=True):
 
 
 class ComponentCondition(Struct, omit_defaults=True):
+    """As in `ComponentStatus.conditions`."""
+
     status: str
     type: str
     error: str | None = None
@@ -258,6 +262,8 @@ class ConfigMap(Resource, omit_defaults=True):
 
 
 class EndpointAddress(Struct, omit_defaults=True):
+    """As in `EndpointSubset.addresses`."""
+
     ip: str
     hostname: str | None = None
     node_name: str | None = None
@@ -265,6 +271,8 @@ class EndpointAddress(Struct, omit_defaults=True):
 
 
 class EndpointPort(Struct, omit_defaults=True):
+    """As in `EndpointSubset.ports`."""
+
     port: int
     app_protocol: str | None = None
     name: str | None = None
@@ -272,6 +280,8 @@ class EndpointPort(Struct, omit_defaults=True):
 
 
 class EndpointSubset(Struct, omit_defaults=True):
+    """As in `Endpoints.subsets`."""
+
     addresses: list[EndpointAddress] | None = None
     not_ready_addresses: list[EndpointAddress] | None = None
     ports: list[EndpointPort] | None = None
@@ -285,6 +295,8 @@ class Endpoints(Resource, omit_defaults=True):
 
 
 class EventSeries(Struct, omit_defaults=True):
+    """As in `Event.series`."""
+
     count: int | None = None
     last_observed_time: datetime | None = None
 
@@ -296,6 +308,8 @@ class EventSeries(Struct, omit_defaults=True):
 
 
 class EventSource(Struct, omit_defaults=True):
+    """As in `Event.source`."""
+
     component: str | None = None
     host: str | None = None
 
@@ -327,6 +341,8 @@ class Event(Resource, omit_defaults=True):
 
 
 class LimitRangeItem(Struct, omit_defaults=True):
+    """As in `LimitRangeSpec.limits`."""
+
     type: str
     default: dict[str, str | int | float] | None = None
     default_request: dict[str, str | int | float] | None = None
@@ -336,6 +352,8 @@ class LimitRangeItem(Struct, omit_defaults=True):
 
 
 class LimitRangeSpec(Struct, omit_defaults=True):
+    """As in `LimitRange.spec`."""
+
     limits: list[LimitRangeItem] = []
 
 
@@ -347,10 +365,14 @@ class LimitRange(Resource, omit_defaults=True):
 
 
 class NamespaceSpec(Struct, omit_defaults=True):
+    """As in `Namespace.spec`."""
+
     finalizers: list[str] | None = None
 
 
 class NamespaceCondition(Struct, omit_defaults=True):
+    """As in `NamespaceStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -359,6 +381,8 @@ class NamespaceCondition(Struct, omit_defaults=True):
 
 
 class NamespaceStatus(Struct, omit_defaults=True):
+    """As in `Namespace.status`."""
+
     conditions: list[NamespaceCondition] | None = None
     phase: str | None = None
 
@@ -372,6 +396,8 @@ class Namespace(Resource, omit_defaults=True):
 
 
 class ConfigMapNodeConfigSource(Struct, omit_defaults=True):
+    """As in `NodeConfigSource.config_map`."""
+
     kubelet_config_key: str
     name: str
     namespace: str
@@ -380,10 +406,14 @@ class ConfigMapNodeConfigSource(Struct, omit_defaults=True):
 
 
 class NodeConfigSource(Struct, omit_defaults=True):
+    """As in `NodeSpec.config_source`."""
+
     config_map: ConfigMapNodeConfigSource | None = None
 
 
 class Taint(Struct, omit_defaults=True):
+    """As in `NodeSpec.taints`."""
+
     effect: str
     key: str
     time_added: datetime | None = None
@@ -391,6 +421,8 @@ class Taint(Struct, omit_defaults=True):
 
 
 class NodeSpec(Struct, omit_defaults=True):
+    """As in `Node.spec`."""
+
     config_source: NodeConfigSource | None = None
     external_id: str | None = msgspec.field(default=None, name="externalID")
     pod_cidr: str | None = msgspec.field(default=None, name="podCIDR")
@@ -401,11 +433,15 @@ class NodeSpec(Struct, omit_defaults=True):
 
 
 class NodeAddress(Struct, omit_defaults=True):
+    """As in `NodeStatus.addresses`."""
+
     address: str
     type: str
 
 
 class NodeCondition(Struct, omit_defaults=True):
+    """As in `NodeStatus.conditions`."""
+
     status: str
     type: str
     last_heartbeat_time: datetime | None = None
@@ -415,6 +451,8 @@ class NodeCondition(Struct, omit_defaults=True):
 
 
 class NodeConfigStatus(Struct, omit_defaults=True):
+    """As in `NodeStatus.config`."""
+
     active: NodeConfigSource | None = None
     assigned: NodeConfigSource | None = None
     error: str | None = None
@@ -422,27 +460,39 @@ class NodeConfigStatus(Struct, omit_defaults=True):
 
 
 class DaemonEndpoint(Struct, omit_defaults=True):
+    """As in `NodeDaemonEndpoints.kubelet_endpoint`."""
+
     port: int | None = msgspec.field(default=None, name="Port")
 
 
 class NodeDaemonEndpoints(Struct, omit_defaults=True):
+    """As in `NodeStatus.daemon_endpoints`."""
+
     kubelet_endpoint: DaemonEndpoint | None = None
 
 
 class NodeFeatures(Struct, omit_defaults=True):
+    """As in `NodeStatus.features`."""
+
     supplemental_groups_policy: bool | None = None
 
 
 class ContainerImage(Struct, omit_defaults=True):
+    """As in `NodeStatus.images`."""
+
     names: list[str] | None = None
     size_bytes: int | None = None
 
 
 class NodeSwapStatus(Struct, omit_defaults=True):
+    """As in `NodeSystemInfo.swap`."""
+
     capacity: int | None = None
 
 
 class NodeSystemInfo(Struct, omit_defaults=True):
+    """As in `NodeStatus.node_info`."""
+
     architecture: str | None = None
     boot_id: str | None = msgspec.field(default=None, name="bootID")
     container_runtime_version: str | None = None
@@ -457,21 +507,29 @@ class NodeSystemInfo(Struct, omit_defaults=True):
 
 
 class NodeRuntimeHandlerFeatures(Struct, omit_defaults=True):
+    """As in `NodeRuntimeHandler.features`."""
+
     recursive_read_only_mounts: bool | None = None
     user_namespaces: bool | None = None
 
 
 class NodeRuntimeHandler(Struct, omit_defaults=True):
+    """As in `NodeStatus.runtime_handlers`."""
+
     features: NodeRuntimeHandlerFeatures | None = None
     name: str | None = None
 
 
 class AttachedVolume(Struct, omit_defaults=True):
+    """As in `NodeStatus.volumes_attached`."""
+
     device_path: str
     name: str
 
 
 class NodeStatus(Struct, omit_defaults=True):
+    """As in `Node.status`."""
+
     addresses: list[NodeAddress] | None = None
     allocatable: dict[str, str | int | float] | None = None
     capacity: dict[str, str | int | float] | None = None
@@ -496,6 +554,8 @@ class Node(Resource, omit_defaults=True):
 
 
 class AWSElasticBlockStoreVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.aws_elastic_block_store`."""
+
     volume_id: str = msgspec.field(name="volumeID")
     fs_type: str | None = None
     partition: int | None = None
@@ -503,6 +563,8 @@ class AWSElasticBlockStoreVolumeSource(Struct, omit_defaults=True):
 
 
 class AzureDiskVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.azure_disk`."""
+
     disk_name: str
     disk_uri: str = msgspec.field(name="diskURI")
     caching_mode: str | None = None
@@ -512,6 +574,8 @@ class AzureDiskVolumeSource(Struct, omit_defaults=True):
 
 
 class AzureFilePersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.azure_file`."""
+
     secret_name: str
     share_name: str
     read_only: bool | None = None
@@ -519,11 +583,15 @@ class AzureFilePersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class SecretReference(Struct, omit_defaults=True):
+    """As in `CephFSPersistentVolumeSource.secret_ref`."""
+
     name: str | None = None
     namespace: str | None = None
 
 
 class CephFSPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.cephfs`."""
+
     monitors: list[str] = []
     path: str | None = None
     read_only: bool | None = None
@@ -533,6 +601,8 @@ class CephFSPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class CinderPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.cinder`."""
+
     volume_id: str = msgspec.field(name="volumeID")
     fs_type: str | None = None
     read_only: bool | None = None
@@ -540,6 +610,8 @@ class CinderPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class CSIPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.csi`."""
+
     driver: str
     volume_handle: str
     controller_expand_secret_ref: SecretReference | None = None
@@ -553,6 +625,8 @@ class CSIPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class FCVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.fc`."""
+
     fs_type: str | None = None
     lun: int | None = None
     read_only: bool | None = None
@@ -561,6 +635,8 @@ class FCVolumeSource(Struct, omit_defaults=True):
 
 
 class FlexPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.flex_volume`."""
+
     driver: str
     fs_type: str | None = None
     options: dict[str, str] | None = None
@@ -569,11 +645,15 @@ class FlexPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class FlockerVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.flocker`."""
+
     dataset_name: str | None = None
     dataset_uuid: str | None = msgspec.field(default=None, name="datasetUUID")
 
 
 class GCEPersistentDiskVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.gce_persistent_disk`."""
+
     pd_name: str
     fs_type: str | None = None
     partition: int | None = None
@@ -581,6 +661,8 @@ class GCEPersistentDiskVolumeSource(Struct, omit_defaults=True):
 
 
 class GlusterfsPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.glusterfs`."""
+
     endpoints: str
     path: str
     endpoints_namespace: str | None = None
@@ -588,11 +670,15 @@ class GlusterfsPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class HostPathVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.host_path`."""
+
     path: str
     type: str | None = None
 
 
 class ISCSIPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.iscsi`."""
+
     iqn: str
     lun: int
     target_portal: str
@@ -607,47 +693,65 @@ class ISCSIPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class LocalVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.local`."""
+
     path: str
     fs_type: str | None = None
 
 
 class NFSVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.nfs`."""
+
     path: str
     server: str
     read_only: bool | None = None
 
 
 class NodeSelectorRequirement(Struct, omit_defaults=True):
+    """As in `NodeSelectorTerm.match_expressions`."""
+
     key: str
     operator: str
     values: list[str] | None = None
 
 
 class NodeSelectorTerm(Struct, omit_defaults=True):
+    """As in `NodeSelector.node_selector_terms`."""
+
     match_expressions: list[NodeSelectorRequirement] | None = None
     match_fields: list[NodeSelectorRequirement] | None = None
 
 
 class NodeSelector(Struct, omit_defaults=True):
+    """As in `VolumeNodeAffinity.required`."""
+
     node_selector_terms: list[NodeSelectorTerm] = []
 
 
 class VolumeNodeAffinity(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.node_affinity`."""
+
     required: NodeSelector | None = None
 
 
 class PhotonPersistentDiskVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.photon_persistent_disk`."""
+
     pd_id: str = msgspec.field(name="pdID")
     fs_type: str | None = None
 
 
 class PortworxVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.portworx_volume`."""
+
     volume_id: str = msgspec.field(name="volumeID")
     fs_type: str | None = None
     read_only: bool | None = None
 
 
 class QuobyteVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.quobyte`."""
+
     registry: str
     volume: str
     group: str | None = None
@@ -657,6 +761,8 @@ class QuobyteVolumeSource(Struct, omit_defaults=True):
 
 
 class RBDPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.rbd`."""
+
     image: str
     fs_type: str | None = None
     keyring: str | None = None
@@ -668,6 +774,8 @@ class RBDPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class ScaleIOPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.scale_io`."""
+
     gateway: str
     secret_ref: SecretReference
     system: str
@@ -681,6 +789,8 @@ class ScaleIOPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class StorageOSPersistentVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.storageos`."""
+
     fs_type: str | None = None
     read_only: bool | None = None
     secret_ref: ObjectReference | None = None
@@ -689,6 +799,8 @@ class StorageOSPersistentVolumeSource(Struct, omit_defaults=True):
 
 
 class VsphereVirtualDiskVolumeSource(Struct, omit_defaults=True):
+    """As in `PersistentVolumeSpec.vsphere_volume`."""
+
     volume_path: str
     fs_type: str | None = None
     storage_policy_id: str | None = msgspec.field(default=None, name="storagePolicyID")
@@ -696,6 +808,8 @@ class VsphereVirtualDiskVolumeSource(Struct, omit_defaults=True):
 
 
 class PersistentVolumeSpec(Struct, omit_defaults=True):
+    """As in `PersistentVolume.spec`."""
+
     access_modes: list[str] | None = None
     aws_elastic_block_store: AWSElasticBlockStoreVolumeSource | None = None
     azure_disk: AzureDiskVolumeSource | None = None
@@ -730,6 +844,8 @@ class PersistentVolumeSpec(Struct, omit_defaults=True):
 
 
 class PersistentVolumeStatus(Struct, omit_defaults=True):
+    """As in `PersistentVolume.status`."""
+
     last_phase_transition_time: datetime | None = None
     message: str | None = None
     phase: str | None = None
@@ -745,12 +861,16 @@ class PersistentVolume(Resource, omit_defaults=True):
 
 
 class TypedLocalObjectReference(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaimSpec.data_source`."""
+
     kind: str
     name: str
     api_group: str | None = None
 
 
 class TypedObjectReference(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaimSpec.data_source_ref`."""
+
     kind: str
     name: str
     api_group: str | None = None
@@ -758,11 +878,15 @@ class TypedObjectReference(Struct, omit_defaults=True):
 
 
 class VolumeResourceRequirements(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaimSpec.resources`."""
+
     limits: dict[str, str | int | float] | None = None
     requests: dict[str, str | int | float] | None = None
 
 
 class PersistentVolumeClaimSpec(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaim.spec`."""
+
     access_modes: list[str] | None = None
     data_source: TypedLocalObjectReference | None = None
     data_source_ref: TypedObjectReference | None = None
@@ -775,6 +899,8 @@ class PersistentVolumeClaimSpec(Struct, omit_defaults=True):
 
 
 class PersistentVolumeClaimCondition(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaimStatus.conditions`."""
+
     status: str
     type: str
     last_probe_time: datetime | None = None
@@ -784,11 +910,15 @@ class PersistentVolumeClaimCondition(Struct, omit_defaults=True):
 
 
 class ModifyVolumeStatus(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaimStatus.modify_volume_status`."""
+
     status: str | None = None
     target_volume_attributes_class_name: str | None = None
 
 
 class PersistentVolumeClaimStatus(Struct, omit_defaults=True):
+    """As in `PersistentVolumeClaim.status`."""
+
     access_modes: list[str] | None = None
     allocated_resource_statuses: dict[str, str] | None = None
     allocated_resources: dict[str, str | int | float] | None = None
@@ -808,16 +938,22 @@ class PersistentVolumeClaim(Resource, omit_defaults=True):
 
 
 class PreferredSchedulingTerm(Struct, omit_defaults=True):
+    """As in `NodeAffinity.preferred_during_scheduling_ignored_during_execution`."""
+
     preference: NodeSelectorTerm
     weight: int
 
 
 class NodeAffinity(Struct, omit_defaults=True):
+    """As in `Affinity.node_affinity`."""
+
     preferred_during_scheduling_ignored_during_execution: list[PreferredSchedulingTerm] | None = None  # fmt: skip  # noqa: E501
     required_during_scheduling_ignored_during_execution: NodeSelector | None = None
 
 
 class PodAffinityTerm(Struct, omit_defaults=True):
+    """As in `PodAffinity.required_during_scheduling_ignored_during_execution`."""
+
     topology_key: str
     label_selector: meta_v1.LabelSelector | None = None
     match_label_keys: list[str] | None = None
@@ -827,38 +963,52 @@ class PodAffinityTerm(Struct, omit_defaults=True):
 
 
 class WeightedPodAffinityTerm(Struct, omit_defaults=True):
+    """As in `PodAffinity.preferred_during_scheduling_ignored_during_execution`."""
+
     pod_affinity_term: PodAffinityTerm
     weight: int
 
 
 class PodAffinity(Struct, omit_defaults=True):
+    """As in `Affinity.pod_affinity`."""
+
     preferred_during_scheduling_ignored_during_execution: list[WeightedPodAffinityTerm] | None = None  # fmt: skip  # noqa: E501
     required_during_scheduling_ignored_during_execution: list[PodAffinityTerm] | None = None
 
 
 class PodAntiAffinity(Struct, omit_defaults=True):
+    """As in `Affinity.pod_anti_affinity`."""
+
     preferred_during_scheduling_ignored_during_execution: list[WeightedPodAffinityTerm] | None = None  # fmt: skip  # noqa: E501
     required_during_scheduling_ignored_during_execution: list[PodAffinityTerm] | None = None
 
 
 class Affinity(Struct, omit_defaults=True):
+    """As in `PodSpec.affinity`."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAntiAffinity | None = None
 
 
 class ConfigMapKeySelector(Struct, omit_defaults=True):
+    """As in `EnvVarSource.config_map_key_ref`."""
+
     key: str
     name: str | None = None
     optional: bool | None = None
 
 
 class ObjectFieldSelector(Struct, omit_defaults=True):
+    """As in `EnvVarSource.field_ref`."""
+
     field_path: str
     api_version: str | None = None
 
 
 class FileKeySelector(Struct, omit_defaults=True):
+    """As in `EnvVarSource.file_key_ref`."""
+
     key: str
     path: str
     volume_name: str
@@ -866,18 +1016,24 @@ class FileKeySelector(Struct, omit_defaults=True):
 
 
 class ResourceFieldSelector(Struct, omit_defaults=True):
+    """As in `EnvVarSource.resource_field_ref`."""
+
     resource: str
     container_name: str | None = None
     divisor: str | int | float | None = None
 
 
 class SecretKeySelector(Struct, omit_defaults=True):
+    """As in `EnvVarSource.secret_key_ref`."""
+
     key: str
     name: str | None = None
     optional: bool | None = None
 
 
 class EnvVarSource(Struct, omit_defaults=True):
+    """As in `EnvVar.value_from`."""
+
     config_map_key_ref: ConfigMapKeySelector | None = None
     field_ref: ObjectFieldSelector | None = None
     file_key_ref: FileKeySelector | None = None
@@ -886,37 +1042,51 @@ class EnvVarSource(Struct, omit_defaults=True):
 
 
 class EnvVar(Struct, omit_defaults=True):
+    """As in `Container.env`."""
+
     name: str
     value: str | None = None
     value_from: EnvVarSource | None = None
 
 
 class ConfigMapEnvSource(Struct, omit_defaults=True):
+    """As in `EnvFromSource.config_map_ref`."""
+
     name: str | None = None
     optional: bool | None = None
 
 
 class SecretEnvSource(Struct, omit_defaults=True):
+    """As in `EnvFromSource.secret_ref`."""
+
     name: str | None = None
     optional: bool | None = None
 
 
 class EnvFromSource(Struct, omit_defaults=True):
+    """As in `Container.env_from`."""
+
     config_map_ref: ConfigMapEnvSource | None = None
     prefix: str | None = None
     secret_ref: SecretEnvSource | None = None
 
 
 class ExecAction(Struct, omit_defaults=True):
+    """As in `Probe.exec`."""
+
     command: list[str] | None = None
 
 
 class HTTPHeader(Struct, omit_defaults=True):
+    """As in `HTTPGetAction.http_headers`."""
+
     name: str
     value: str
 
 
 class HTTPGetAction(Struct, omit_defaults=True):
+    """As in `Probe.http_get`."""
+
     port: int | str
     host: str | None = None
     http_headers: list[HTTPHeader] | None = None
@@ -925,15 +1095,21 @@ class HTTPGetAction(Struct, omit_defaults=True):
 
 
 class SleepAction(Struct, omit_defaults=True):
+    """As in `LifecycleHandler.sleep`."""
+
     seconds: int
 
 
 class TCPSocketAction(Struct, omit_defaults=True):
+    """As in `Probe.tcp_socket`."""
+
     port: int | str
     host: str | None = None
 
 
 class LifecycleHandler(Struct, omit_defaults=True):
+    """As in `Lifecycle.post_start`."""
+
     exec: ExecAction | None = None
     http_get: HTTPGetAction | None = None
     sleep: SleepAction | None = None
@@ -941,17 +1117,23 @@ class LifecycleHandler(Struct, omit_defaults=True):
 
 
 class Lifecycle(Struct, omit_defaults=True):
+    """As in `Container.lifecycle`."""
+
     post_start: LifecycleHandler | None = None
     pre_stop: LifecycleHandler | None = None
     stop_signal: str | None = None
 
 
 class GRPCAction(Struct, omit_defaults=True):
+    """As in `Probe.grpc`."""
+
     port: int
     service: str | None = None
 
 
 class Probe(Struct, omit_defaults=True):
+    """As in `Container.liveness_probe`."""
+
     exec: ExecAction | None = None
     failure_threshold: int | None = None
     grpc: GRPCAction | None = None
@@ -965,6 +1147,8 @@ class Probe(Struct, omit_defaults=True):
 
 
 class ContainerPort(Struct, omit_defaults=True):
+    """As in `Container.ports`."""
+
     container_port: int
     host_ip: str | None = msgspec.field(default=None, name="hostIP")
     host_port: int | None = None
@@ -973,42 +1157,58 @@ class ContainerPort(Struct, omit_defaults=True):
 
 
 class ContainerResizePolicy(Struct, omit_defaults=True):
+    """As in `Container.resize_policy`."""
+
     resource_name: str
     restart_policy: str
 
 
 class ResourceClaim(Struct, omit_defaults=True):
+    """As in `ResourceRequirements.claims`."""
+
     name: str
     request: str | None = None
 
 
 class ResourceRequirements(Struct, omit_defaults=True):
+    """As in `PodSpec.resources`."""
+
     claims: list[ResourceClaim] | None = None
     limits: dict[str, str | int | float] | None = None
     requests: dict[str, str | int | float] | None = None
 
 
 class ContainerRestartRuleOnExitCodes(Struct, omit_defaults=True):
+    """As in `ContainerRestartRule.exit_codes`."""
+
     operator: str
     values: list[int] | None = None
 
 
 class ContainerRestartRule(Struct, omit_defaults=True):
+    """As in `Container.restart_policy_rules`."""
+
     action: str
     exit_codes: ContainerRestartRuleOnExitCodes | None = None
 
 
 class AppArmorProfile(Struct, omit_defaults=True):
+    """As in `PodSecurityContext.app_armor_profile`."""
+
     type: str
     localhost_profile: str | None = None
 
 
 class Capabilities(Struct, omit_defaults=True):
+    """As in `SecurityContext.capabilities`."""
+
     add: list[str] | None = None
     drop: list[str] | None = None
 
 
 class SELinuxOptions(Struct, omit_defaults=True):
+    """As in `PodSecurityContext.se_linux_options`."""
+
     level: str | None = None
     role: str | None = None
     type: str | None = None
@@ -1016,11 +1216,15 @@ class SELinuxOptions(Struct, omit_defaults=True):
 
 
 class SeccompProfile(Struct, omit_defaults=True):
+    """As in `PodSecurityContext.seccomp_profile`."""
+
     type: str
     localhost_profile: str | None = None
 
 
 class WindowsSecurityContextOptions(Struct, omit_defaults=True):
+    """As in `PodSecurityContext.windows_options`."""
+
     gmsa_credential_spec: str | None = None
     gmsa_credential_spec_name: str | None = None
     host_process: bool | None = None
@@ -1028,6 +1232,8 @@ class WindowsSecurityContextOptions(Struct, omit_defaults=True):
 
 
 class SecurityContext(Struct, omit_defaults=True):
+    """As in `Container.security_context`."""
+
     allow_privilege_escalation: bool | None = None
     app_armor_profile: AppArmorProfile | None = None
     capabilities: Capabilities | None = None
@@ -1043,11 +1249,15 @@ class SecurityContext(Struct, omit_defaults=True):
 
 
 class VolumeDevice(Struct, omit_defaults=True):
+    """As in `Container.volume_devices`."""
+
     device_path: str
     name: str
 
 
 class VolumeMount(Struct, omit_defaults=True):
+    """As in `Container.volume_mounts`."""
+
     mount_path: str
     name: str
     mount_propagation: str | None = None
@@ -1058,6 +1268,8 @@ class VolumeMount(Struct, omit_defaults=True):
 
 
 class Container(Struct, omit_defaults=True):
+    """As in `PodSpec.containers`."""
+
     name: str
     args: list[str] | None = None
     command: list[str] | None = None
@@ -1086,17 +1298,23 @@ class Container(Struct, omit_defaults=True):
 
 
 class PodDNSConfigOption(Struct, omit_defaults=True):
+    """As in `PodDNSConfig.options`."""
+
     name: str | None = None
     value: str | None = None
 
 
 class PodDNSConfig(Struct, omit_defaults=True):
+    """As in `PodSpec.dns_config`."""
+
     nameservers: list[str] | None = None
     options: list[PodDNSConfigOption] | None = None
     searches: list[str] | None = None
 
 
 class EphemeralContainer(Struct, omit_defaults=True):
+    """As in `PodSpec.ephemeral_containers`."""
+
     name: str
     args: list[str] | None = None
     command: list[str] | None = None
@@ -1126,38 +1344,54 @@ class EphemeralContainer(Struct, omit_defaults=True):
 
 
 class HostAlias(Struct, omit_defaults=True):
+    """As in `PodSpec.host_aliases`."""
+
     ip: str
     hostnames: list[str] | None = None
 
 
 class LocalObjectReference(Struct, omit_defaults=True):
+    """As in `ServiceAccount.image_pull_secrets`."""
+
     name: str | None = None
 
 
 class PodOS(Struct, omit_defaults=True):
+    """As in `PodSpec.os`."""
+
     name: str
 
 
 class PodReadinessGate(Struct, omit_defaults=True):
+    """As in `PodSpec.readiness_gates`."""
+
     condition_type: str
 
 
 class PodResourceClaim(Struct, omit_defaults=True):
+    """As in `PodSpec.resource_claims`."""
+
     name: str
     resource_claim_name: str | None = None
     resource_claim_template_name: str | None = None
 
 
 class PodSchedulingGate(Struct, omit_defaults=True):
+    """As in `PodSpec.scheduling_gates`."""
+
     name: str
 
 
 class Sysctl(Struct, omit_defaults=True):
+    """As in `PodSecurityContext.sysctls`."""
+
     name: str
     value: str
 
 
 class PodSecurityContext(Struct, omit_defaults=True):
+    """As in `PodSpec.security_context`."""
+
     app_armor_profile: AppArmorProfile | None = None
     fs_group: int | None = None
     fs_group_change_policy: str | None = None
@@ -1174,6 +1408,8 @@ class PodSecurityContext(Struct, omit_defaults=True):
 
 
 class Toleration(Struct, omit_defaults=True):
+    """As in `PodSpec.tolerations`."""
+
     effect: str | None = None
     key: str | None = None
     operator: str | None = None
@@ -1182,6 +1418,8 @@ class Toleration(Struct, omit_defaults=True):
 
 
 class TopologySpreadConstraint(Struct, omit_defaults=True):
+    """As in `PodSpec.topology_spread_constraints`."""
+
     max_skew: int
     topology_key: str
     when_unsatisfiable: str
@@ -1193,12 +1431,16 @@ class TopologySpreadConstraint(Struct, omit_defaults=True):
 
 
 class AzureFileVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.azure_file`."""
+
     secret_name: str
     share_name: str
     read_only: bool | None = None
 
 
 class CephFSVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.cephfs`."""
+
     monitors: list[str] = []
     path: str | None = None
     read_only: bool | None = None
@@ -1208,6 +1450,8 @@ class CephFSVolumeSource(Struct, omit_defaults=True):
 
 
 class CinderVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.cinder`."""
+
     volume_id: str = msgspec.field(name="volumeID")
     fs_type: str | None = None
     read_only: bool | None = None
@@ -1215,12 +1459,16 @@ class CinderVolumeSource(Struct, omit_defaults=True):
 
 
 class KeyToPath(Struct, omit_defaults=True):
+    """As in `ConfigMapVolumeSource.items`."""
+
     key: str
     path: str
     mode: int | None = None
 
 
 class ConfigMapVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.config_map`."""
+
     default_mode: int | None = None
     items: list[KeyToPath] | None = None
     name: str | None = None
@@ -1228,6 +1476,8 @@ class ConfigMapVolumeSource(Struct, omit_defaults=True):
 
 
 class CSIVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.csi`."""
+
     driver: str
     fs_type: str | None = None
     node_publish_secret_ref: LocalObjectReference | None = None
@@ -1236,6 +1486,8 @@ class CSIVolumeSource(Struct, omit_defaults=True):
 
 
 class DownwardAPIVolumeFile(Struct, omit_defaults=True):
+    """As in `DownwardAPIVolumeSource.items`."""
+
     path: str
     field_ref: ObjectFieldSelector | None = None
     mode: int | None = None
@@ -1243,25 +1495,35 @@ class DownwardAPIVolumeFile(Struct, omit_defaults=True):
 
 
 class DownwardAPIVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.downward_api`."""
+
     default_mode: int | None = None
     items: list[DownwardAPIVolumeFile] | None = None
 
 
 class EmptyDirVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.empty_dir`."""
+
     medium: str | None = None
     size_limit: str | int | float | None = None
 
 
 class PersistentVolumeClaimTemplate(Struct, omit_defaults=True):
+    """As in `EphemeralVolumeSource.volume_claim_template`."""
+
     metadata: meta_v1.ObjectMeta = msgspec.field(default_factory=meta_v1.ObjectMeta)
     spec: PersistentVolumeClaimSpec = msgspec.field(default_factory=PersistentVolumeClaimSpec)
 
 
 class EphemeralVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.ephemeral`."""
+
     volume_claim_template: PersistentVolumeClaimTemplate | None = None
 
 
 class FlexVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.flex_volume`."""
+
     driver: str
     fs_type: str | None = None
     options: dict[str, str] | None = None
@@ -1270,23 +1532,31 @@ class FlexVolumeSource(Struct, omit_defaults=True):
 
 
 class GitRepoVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.git_repo`."""
+
     repository: str
     directory: str | None = None
     revision: str | None = None
 
 
 class GlusterfsVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.glusterfs`."""
+
     endpoints: str
     path: str
     read_only: bool | None = None
 
 
 class ImageVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.image`."""
+
     pull_policy: str | None = None
     reference: str | None = None
 
 
 class ISCSIVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.iscsi`."""
+
     iqn: str
     lun: int
     target_portal: str
@@ -1301,11 +1571,15 @@ class ISCSIVolumeSource(Struct, omit_defaults=True):
 
 
 class PersistentVolumeClaimVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.persistent_volume_claim`."""
+
     claim_name: str
     read_only: bool | None = None
 
 
 class ClusterTrustBundleProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.cluster_trust_bundle`."""
+
     path: str
     label_selector: meta_v1.LabelSelector | None = None
     name: str | None = None
@@ -1314,16 +1588,22 @@ class ClusterTrustBundleProjection(Struct, omit_defaults=True):
 
 
 class ConfigMapProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.config_map`."""
+
     items: list[KeyToPath] | None = None
     name: str | None = None
     optional: bool | None = None
 
 
 class DownwardAPIProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.downward_api`."""
+
     items: list[DownwardAPIVolumeFile] | None = None
 
 
 class PodCertificateProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.pod_certificate`."""
+
     key_type: str
     signer_name: str
     certificate_chain_path: str | None = None
@@ -1333,18 +1613,24 @@ class PodCertificateProjection(Struct, omit_defaults=True):
 
 
 class SecretProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.secret`."""
+
     items: list[KeyToPath] | None = None
     name: str | None = None
     optional: bool | None = None
 
 
 class ServiceAccountTokenProjection(Struct, omit_defaults=True):
+    """As in `VolumeProjection.service_account_token`."""
+
     path: str
     audience: str | None = None
     expiration_seconds: int | None = None
 
 
 class VolumeProjection(Struct, omit_defaults=True):
+    """As in `ProjectedVolumeSource.sources`."""
+
     cluster_trust_bundle: ClusterTrustBundleProjection | None = None
     config_map: ConfigMapProjection | None = None
     downward_api: DownwardAPIProjection | None = msgspec.field(default=None, name="downwardAPI")
@@ -1354,11 +1640,15 @@ class VolumeProjection(Struct, omit_defaults=True):
 
 
 class ProjectedVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.projected`."""
+
     default_mode: int | None = None
     sources: list[VolumeProjection] | None = None
 
 
 class RBDVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.rbd`."""
+
     image: str
     fs_type: str | None = None
     keyring: str | None = None
@@ -1370,6 +1660,8 @@ class RBDVolumeSource(Struct, omit_defaults=True):
 
 
 class ScaleIOVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.scale_io`."""
+
     gateway: str
     secret_ref: LocalObjectReference
     system: str
@@ -1383,6 +1675,8 @@ class ScaleIOVolumeSource(Struct, omit_defaults=True):
 
 
 class SecretVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.secret`."""
+
     default_mode: int | None = None
     items: list[KeyToPath] | None = None
     optional: bool | None = None
@@ -1390,6 +1684,8 @@ class SecretVolumeSource(Struct, omit_defaults=True):
 
 
 class StorageOSVolumeSource(Struct, omit_defaults=True):
+    """As in `Volume.storageos`."""
+
     fs_type: str | None = None
     read_only: bool | None = None
     secret_ref: LocalObjectReference | None = None
@@ -1398,6 +1694,8 @@ class StorageOSVolumeSource(Struct, omit_defaults=True):
 
 
 class Volume(Struct, omit_defaults=True):
+    """As in `PodSpec.volumes`."""
+
     name: str
     aws_elastic_block_store: AWSElasticBlockStoreVolumeSource | None = None
     azure_disk: AzureDiskVolumeSource | None = None
@@ -1432,6 +1730,8 @@ class Volume(Struct, omit_defaults=True):
 
 
 class PodSpec(Struct, omit_defaults=True):
+    """As in `Pod.spec`."""
+
     active_deadline_seconds: int | None = None
     affinity: Affinity | None = None
     automount_service_account_token: bool | None = None
@@ -1476,6 +1776,8 @@ class PodSpec(Struct, omit_defaults=True):
 
 
 class PodCondition(Struct, omit_defaults=True):
+    """As in `PodStatus.conditions`."""
+
     status: str
     type: str
     last_probe_time: datetime | None = None
@@ -1486,20 +1788,28 @@ class PodCondition(Struct, omit_defaults=True):
 
 
 class ResourceHealth(Struct, omit_defaults=True):
+    """As in `ResourceStatus.resources`."""
+
     resource_id: str = msgspec.field(name="resourceID")
     health: str | None = None
 
 
 class ResourceStatus(Struct, omit_defaults=True):
+    """As in `ContainerStatus.allocated_resources_status`."""
+
     name: str
     resources: list[ResourceHealth] | None = None
 
 
 class ContainerStateRunning(Struct, omit_defaults=True):
+    """As in `ContainerState.running`."""
+
     started_at: datetime | None = None
 
 
 class ContainerStateTerminated(Struct, omit_defaults=True):
+    """As in `ContainerState.terminated`."""
+
     exit_code: int
     container_id: str | None = msgspec.field(default=None, name="containerID")
     finished_at: datetime | None = None
@@ -1510,27 +1820,37 @@ class ContainerStateTerminated(Struct, omit_defaults=True):
 
 
 class ContainerStateWaiting(Struct, omit_defaults=True):
+    """As in `ContainerState.waiting`."""
+
     message: str | None = None
     reason: str | None = None
 
 
 class ContainerState(Struct, omit_defaults=True):
+    """As in `ContainerStatus.last_state`."""
+
     running: ContainerStateRunning | None = None
     terminated: ContainerStateTerminated | None = None
     waiting: ContainerStateWaiting | None = None
 
 
 class LinuxContainerUser(Struct, omit_defaults=True):
+    """As in `ContainerUser.linux`."""
+
     gid: int
     uid: int
     supplemental_groups: list[int] | None = None
 
 
 class ContainerUser(Struct, omit_defaults=True):
+    """As in `ContainerStatus.user`."""
+
     linux: LinuxContainerUser | None = None
 
 
 class VolumeMountStatus(Struct, omit_defaults=True):
+    """As in `ContainerStatus.volume_mounts`."""
+
     mount_path: str
     name: str
     read_only: bool | None = None
@@ -1538,6 +1858,8 @@ class VolumeMountStatus(Struct, omit_defaults=True):
 
 
 class ContainerStatus(Struct, omit_defaults=True):
+    """As in `PodStatus.container_statuses`."""
+
     image: str
     image_id: str = msgspec.field(name="imageID")
     name: str
@@ -1556,30 +1878,42 @@ class ContainerStatus(Struct, omit_defaults=True):
 
 
 class ContainerExtendedResourceRequest(Struct, omit_defaults=True):
+    """As in `PodExtendedResourceClaimStatus.request_mappings`."""
+
     container_name: str
     request_name: str
     resource_name: str
 
 
 class PodExtendedResourceClaimStatus(Struct, omit_defaults=True):
+    """As in `PodStatus.extended_resource_claim_status`."""
+
     request_mappings: list[ContainerExtendedResourceRequest] | None = None
     resource_claim_name: str | None = None
 
 
 class HostIP(Struct, omit_defaults=True):
+    """As in `PodStatus.host_ips`."""
+
     ip: str
 
 
 class PodIP(Struct, omit_defaults=True):
+    """As in `PodStatus.pod_ips`."""
+
     ip: str
 
 
 class PodResourceClaimStatus(Struct, omit_defaults=True):
+    """As in `PodStatus.resource_claim_statuses`."""
+
     name: str
     resource_claim_name: str | None = None
 
 
 class PodStatus(Struct, omit_defaults=True):
+    """As in `Pod.status`."""
+
     conditions: list[PodCondition] | None = None
     container_statuses: list[ContainerStatus] | None = None
     ephemeral_container_statuses: list[ContainerStatus] | None = None
@@ -1609,6 +1943,8 @@ class Pod(Resource, omit_defaults=True):
 
 
 class PodTemplateSpec(Struct, omit_defaults=True):
+    """As in `PodTemplate.template`."""
+
     metadata: meta_v1.ObjectMeta = msgspec.field(default_factory=meta_v1.ObjectMeta)
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
 
@@ -1621,6 +1957,8 @@ class PodTemplate(Resource, omit_defaults=True):
 
 
 class ReplicationControllerSpec(Struct, omit_defaults=True):
+    """As in `ReplicationController.spec`."""
+
     min_ready_seconds: int | None = None
     replicas: int | None = None
     selector: dict[str, str] | None = None
@@ -1628,6 +1966,8 @@ class ReplicationControllerSpec(Struct, omit_defaults=True):
 
 
 class ReplicationControllerCondition(Struct, omit_defaults=True):
+    """As in `ReplicationControllerStatus.conditions`."""
+
     status: str
     type: str
     last_transition_time: datetime | None = None
@@ -1636,6 +1976,8 @@ class ReplicationControllerCondition(Struct, omit_defaults=True):
 
 
 class ReplicationControllerStatus(Struct, omit_defaults=True):
+    """As in `ReplicationController.status`."""
+
     available_replicas: int | None = None
     conditions: list[ReplicationControllerCondition] | None = None
     fully_labeled_replicas: int | None = None
@@ -1653,22 +1995,30 @@ class ReplicationController(Resource, omit_defaults=True):
 
 
 class ScopedResourceSelectorRequirement(Struct, omit_defaults=True):
+    """As in `ScopeSelector.match_expressions`."""
+
     operator: str
     scope_name: str
     values: list[str] | None = None
 
 
 class ScopeSelector(Struct, omit_defaults=True):
+    """As in `ResourceQuotaSpec.scope_selector`."""
+
     match_expressions: list[ScopedResourceSelectorRequirement] | None = None
 
 
 class ResourceQuotaSpec(Struct, omit_defaults=True):
+    """As in `ResourceQuota.spec`."""
+
     hard: dict[str, str | int | float] | None = None
     scope_selector: ScopeSelector | None = None
     scopes: list[str] | None = None
 
 
 class ResourceQuotaStatus(Struct, omit_defaults=True):
+    """As in `ResourceQuota.status`."""
+
     hard: dict[str, str | int | float] | None = None
     used: dict[str, str | int | float] | None = None
 
@@ -1704,6 +2054,8 @@ class Secret(Resource, omit_defaults=True):
 
 
 class ServicePort(Struct, omit_defaults=True):
+    """As in `ServiceSpec.ports`."""
+
     port: int
     app_protocol: str | None = None
     name: str | None = None
@@ -1713,14 +2065,20 @@ class ServicePort(Struct, omit_defaults=True):
 
 
 class ClientIPConfig(Struct, omit_defaults=True):
+    """As in `SessionAffinityConfig.client_ip`."""
+
     timeout_seconds: int | None = None
 
 
 class SessionAffinityConfig(Struct, omit_defaults=True):
+    """As in `ServiceSpec.session_affinity_config`."""
+
     client_ip: ClientIPConfig | None = msgspec.field(default=None, name="clientIP")
 
 
 class ServiceSpec(Struct, omit_defaults=True):
+    """As in `Service.spec`."""
+
     allocate_load_balancer_node_ports: bool | None = None
     cluster_ip: str | None = msgspec.field(default=None, name="clusterIP")
     cluster_ips: list[str] | None = msgspec.field(default=None, name="clusterIPs")
@@ -1744,12 +2102,16 @@ class ServiceSpec(Struct, omit_defaults=True):
 
 
 class PortStatus(Struct, omit_defaults=True):
+    """As in `LoadBalancerIngress.ports`."""
+
     port: int
     protocol: str
     error: str | None = None
 
 
 class LoadBalancerIngress(Struct, omit_defaults=True):
+    """As in `LoadBalancerStatus.ingress`."""
+
     hostname: str | None = None
     ip: str | None = None
     ip_mode: str | None = None
@@ -1757,10 +2119,14 @@ class LoadBalancerIngress(Struct, omit_defaults=True):
 
 
 class LoadBalancerStatus(Struct, omit_defaults=True):
+    """As in `ServiceStatus.load_balancer`."""
+
     ingress: list[LoadBalancerIngress] | None = None
 
 
 class ServiceStatus(Struct, omit_defaults=True):
+    """As in `Service.status`."""
+
     conditions: list[meta_v1.Condition] | None = None
     load_balancer: LoadBalancerStatus | None = None
 
@@ -1783,9 +2149,13 @@ class ServiceAccount(Resource, omit_defaults=True):
 
 
 class TopologySelectorLabelRequirement(Struct, omit_defaults=True):
+    """A part of other kinds."""
+
     key: str
     values: list[str] = []
 
 
 class TopologySelectorTerm(Struct, omit_defaults=True):
+    """A part of other kinds."""
+
     match_label_expressions: list[TopologySelectorLabelRequirement] | None = None

@@ -18,25 +18,35 @@ __all__ = [
 
 
 class EndpointConditions(Struct, omit_defaults=True):
+    """As in `Endpoint.conditions`."""
+
     ready: bool | None = None
     serving: bool | None = None
     terminating: bool | None = None
 
 
 class ForNode(Struct, omit_defaults=True):
+    """As in `EndpointHints.for_nodes`."""
+
     name: str
 
 
 class ForZone(Struct, omit_defaults=True):
+    """As in `EndpointHints.for_zones`."""
+
     name: str
 
 
 class EndpointHints(Struct, omit_defaults=True):
+    """As in `Endpoint.hints`."""
+
     for_nodes: list[ForNode] | None = None
     for_zones: list[ForZone] | None = None
 
 
 class Endpoint(Struct, omit_defaults=True):
+    """As in `EndpointSlice.endpoints`."""
+
     addresses: list[str] = []
     conditions: EndpointConditions | None = None
     deprecated_topology: dict[str, str] | None = None
@@ -48,6 +58,8 @@ class Endpoint(Struct, omit_defaults=True):
 
 
 class EndpointPort(Struct, omit_defaults=True):
+    """As in `EndpointSlice.ports`."""
+
     app_protocol: str | None = None
     name: str | None = None
     port: int | None = None

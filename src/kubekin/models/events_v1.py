@@ -17,6 +17,8 @@ __all__ = [
 
 
 class EventSeries(Struct, omit_defaults=True):
+    """As in `Event.series`."""
+
     count: int
     last_observed_time: datetime | None = None
 

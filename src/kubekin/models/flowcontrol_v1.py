@@ -35,19 +35,27 @@ __all__ = [
 
 
 class FlowDistinguisherMethod(Struct, omit_defaults=True):
+    """As in `FlowSchemaSpec.distinguisher_method`."""
+
     type: str
 
 
 class PriorityLevelConfigurationReference(Struct, omit_defaults=True):
+    """As in `FlowSchemaSpec.priority_level_configuration`."""
+
     name: str
 
 
 class NonResourcePolicyRule(Struct, omit_defaults=True):
+    """As in `PolicyRulesWithSubjects.non_resource_rules`."""
+
     non_resource_urls: list[str] = msgspec.field(default=[], name="nonResourceURLs")
     verbs: list[str] = []
 
 
 class ResourcePolicyRule(Struct, omit_defaults=True):
+    """As in `PolicyRulesWithSubjects.resource_rules`."""
+
     api_groups: list[str] = []
     cluster_scope: bool | None = None
     namespaces: list[str] | None = None
@@ -56,19 +64,27 @@ class ResourcePolicyRule(Struct, omit_defaults=True):
 
 
 class GroupSubject(Struct, omit_defaults=True):
+    """As in `Subject.group`."""
+
     name: str
 
 
 class ServiceAccountSubject(Struct, omit_defaults=True):
+    """As in `Subject.service_account`."""
+
     name: str
     namespace: str
 
 
 class UserSubject(Struct, omit_defaults=True):
+    """As in `Subject.user`."""
+
     name: str
 
 
 class Subject(Struct, omit_defaults=True):
+    """As in `PolicyRulesWithSubjects.subjects`."""
+
     kind: str
     group: GroupSubject | None = None
     service_account: ServiceAccountSubject | None = None
@@ -76,12 +92,16 @@ class Subject(Struct, omit_defaults=True):
 
 
 class PolicyRulesWithSubjects(Struct, omit_defaults=True):
+    """As in `FlowSchemaSpec.rules`."""
+
     non_resource_rules: list[NonResourcePolicyRule] | None = None
     resource_rules: list[ResourcePolicyRule] | None = None
     subjects: list[Subject] = []
 
 
 class FlowSchemaSpec(Struct, omit_defaults=True):
+    """As in `FlowSchema.spec`."""
+
     distinguisher_method: FlowDistinguisherMethod | None = None
     matching_precedence: int | None = None
     priority_level_configuration: PriorityLevelConfigurationReference | None = None
@@ -89,6 +109,8 @@ class FlowSchemaSpec(Struct, omit_defaults=True):
 
 
 class FlowSchemaCondition(Struct, omit_defaults=True):
+    """As in `FlowSchemaStatus.conditions`."""
+
     last_transition_time: datetime | None = None
     message: str | None = None
     reason: str | None = None
@@ -97,6 +119,8 @@ class FlowSchemaCondition(Struct, omit_defaults=True):
 
 
 class FlowSchemaStatus(Struct, omit_defaults=True):
+    """As in `FlowSchema.status`."""
+
     conditions: list[FlowSchemaCondition] | None = None
 
 
@@ -109,22 +133,30 @@ class FlowSchema(Resource, omit_defaults=True):
 
 
 class ExemptPriorityLevelConfiguration(Struct, omit_defaults=True):
+    """As in `PriorityLevelConfigurationSpec.exempt`."""
+
     lendable_percent: int | None = None
     nominal_concurrency_shares: int | None = None
 
 
 class QueuingConfiguration(Struct, omit_defaults=True):
+    """As in `LimitResponse.queuing`."""
+
     hand_size: int | None = None
     queue_length_limit: int | None = None
     queues: int | None = None
 
 
 class LimitResponse(Struct, omit_defaults=True):
+    """As in `LimitedPriorityLevelConfiguration.limit_response`."""
+
     type: str
     queuing: QueuingConfiguration | None = None
 
 
 class LimitedPriorityLevelConfiguration(Struct, omit_defaults=True):
+    """As in `PriorityLevelConfigurationSpec.limited`."""
+
     borrowing_limit_percent: int | None = None
     lendable_percent: int | None = None
     limit_response: LimitResponse | None = None
@@ -132,12 +164,16 @@ class LimitedPriorityLevelConfiguration(Struct, omit_defaults=True):
 
 
 class PriorityLevelConfigurationSpec(Struct, omit_defaults=True):
+    """As in `PriorityLevelConfiguration.spec`."""
+
     exempt: ExemptPriorityLevelConfiguration | None = None
     limited: LimitedPriorityLevelConfiguration | None = None
     type: str = ""
 
 
 class PriorityLevelConfigurationCondition(Struct, omit_defaults=True):
+    """As in `PriorityLevelConfigurationStatus.conditions`."""
+
     last_transition_time: datetime | None = None
     message: str | None = None
     reason: str | None = None
@@ -146,6 +182,8 @@ class PriorityLevelConfigurationCondition(Struct, omit_defaults=True):
 
 
 class PriorityLevelConfigurationStatus(Struct, omit_defaults=True):
+    """As in `PriorityLevelConfiguration.status`."""
+
     conditions: list[PriorityLevelConfigurationCondition] | None = None
 
 

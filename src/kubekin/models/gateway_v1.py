@@ -84,6 +84,8 @@ def _keyed(*keys: str, limit: int | None = None) -> msgspec.Meta:
 
 
 class ParentReference(Struct, omit_defaults=True):
+    """As in `GRPCRouteSpec.parent_refs`."""
+
     name: str
     group: str | None = None
     kind: str | None = None
@@ -93,23 +95,31 @@ class ParentReference(Struct, omit_defaults=True):
 
 
 class LocalObjectReference(Struct, omit_defaults=True):
+    """As in `GRPCRouteFilter.extension_ref`."""
+
     group: str
     kind: str
     name: str
 
 
 class HTTPHeader(Struct, omit_defaults=True):
+    """As in `HTTPHeaderFilter.add`."""
+
     name: str
     value: str
 
 
 class HTTPHeaderFilter(Struct, omit_defaults=True):
+    """As in `GRPCRouteFilter.request_header_modifier`."""
+
     add: Annotated[list[HTTPHeader], _keyed("name", limit=16)] | None = None
     remove: list[str] | None = None
     set: Annotated[list[HTTPHeader], _keyed("name", limit=16)] | None = None
 
 
 class BackendObjectReference(Struct, omit_defaults=True):
+    """As in `HTTPRequestMirrorFilter.backend_ref`."""
+
     name: str
     group: str | None = None
     kind: str | None = None
@@ -118,17 +128,23 @@ class BackendObjectReference(Struct, omit_defaults=True):
 
 
 class Fraction(Struct, omit_defaults=True):
+    """As in `HTTPRequestMirrorFilter.fraction`."""
+
     numerator: int
     denominator: int | None = None
 
 
 class HTTPRequestMirrorFilter(Struct, omit_defaults=True):
+    """As in `GRPCRouteFilter.request_mirror`."""
+
     backend_ref: BackendObjectReference
     fraction: Fraction | None = None
     percent: int | None = None
 
 
 class GRPCRouteFilter(Struct, omit_defaults=True):
+    """As in `GRPCRouteRule.filters`."""
+
     type: str
     extension_ref: LocalObjectReference | None = None
     request_header_modifier: HTTPHeaderFilter | None = None
@@ -137,6 +153,8 @@ class GRPCRouteFilter(Struct, omit_defaults=True):
 
 
 class GRPCBackendRef(Struct, omit_defaults=True):
+    """As in `GRPCRouteRule.backend_refs`."""
+
     name: str
     filters: list[GRPCRouteFilter] | None = None
     group: str | None = None
@@ -147,23 +165,31 @@ class GRPCBackendRef(Struct, omit_defaults=True):
 
 
 class GRPCHeaderMatch(Struct, omit_defaults=True):
+    """As in `GRPCRouteMatch.headers`."""
+
     name: str
     value: str
     type: str | None = None
 
 
 class GRPCMethodMatch(Struct, omit_defaults=True):
+    """As in `GRPCRouteMatch.method`."""
+
     method: str | None = None
     service: str | None = None
     type: str | None = None
 
 
 class GRPCRouteMatch(Struct, omit_defaults=True):
+    """As in `GRPCRouteRule.matches`."""
+
     headers: Annotated[list[GRPCHeaderMatch], _keyed("name", limit=16)] | None = None
     method: GRPCMethodMatch | None = None
 
 
 class GRPCRouteRule(Struct, omit_defaults=True):
+    """As in `GRPCRouteSpec.rules`."""
+
     backend_refs: list[GRPCBackendRef] | None = None
     filters: list[GRPCRouteFilter] | None = None
     matches: list[GRPCRouteMatch] | None = None
@@ -171,18 +197,24 @@ class GRPCRouteRule(Struct, omit_defaults=True):
 
 
 class GRPCRouteSpec(Struct, omit_defaults=True):
+    """As in `GRPCRoute.spec`."""
+
     hostnames: list[str] | None = None
     parent_refs: list[ParentReference] | None = None
     rules: list[GRPCRouteRule] | None = None
 
 
 class RouteParentStatus(Struct, omit_defaults=True):
+    """As in `GRPCRouteStatus.parents`."""
+
     conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)]
     controller_name: str
     parent_ref: ParentReference
 
 
 class GRPCRouteStatus(Struct, omit_defaults=True):
+    """As in `GRPCRoute.status`."""
+
     parents: list[RouteParentStatus] | None = None
 
 
@@ -195,47 +227,65 @@ class GRPCRoute(Resource, omit_defaults=True):
 
 
 class GatewaySpecAddress(Struct, omit_defaults=True):
+    """As in `GatewaySpec.addresses`."""
+
     type: str | None = None
     value: str | None = None
 
 
 class ListenerNamespaces(Struct, omit_defaults=True):
+    """As in `AllowedListeners.namespaces`."""
+
     from_: str | None = msgspec.field(default=None, name="from")
     selector: meta_v1.LabelSelector | None = None
 
 
 class AllowedListeners(Struct, omit_defaults=True):
+    """As in `GatewaySpec.allowed_listeners`."""
+
     namespaces: ListenerNamespaces | None = None
 
 
 class LocalParametersReference(Struct, omit_defaults=True):
+    """As in `GatewayInfrastructure.parameters_ref`."""
+
     group: str
     kind: str
     name: str
 
 
 class GatewayInfrastructure(Struct, omit_defaults=True):
+    """As in `GatewaySpec.infrastructure`."""
+
     annotations: dict[str, str] = {}
     labels: dict[str, str] = {}
     parameters_ref: LocalParametersReference | None = None
 
 
 class RouteGroupKind(Struct, omit_defaults=True):
+    """As in `ListenerStatus.supported_kinds`."""
+
     kind: str
     group: str | None = None
 
 
 class RouteNamespaces(Struct, omit_defaults=True):
+    """As in `AllowedRoutes.namespaces`."""
+
     from_: str | None = msgspec.field(default=None, name="from")
     selector: meta_v1.LabelSelector | None = None
 
 
 class AllowedRoutes(Struct, omit_defaults=True):
+    """As in `Listener.allowed_routes`."""
+
     kinds: list[RouteGroupKind] | None = None
     namespaces: RouteNamespaces | None = None
 
 
 class SecretObjectReference(Struct, omit_defaults=True):
+    """As in `ListenerTLSConfig.certificate_refs`."""
+
     name: str
     group: str | None = None
     kind: str | None = None
@@ -243,12 +293,16 @@ class SecretObjectReference(Struct, omit_defaults=True):
 
 
 class ListenerTLSConfig(Struct, omit_defaults=True):
+    """As in `Listener.tls`."""
+
     certificate_refs: list[SecretObjectReference] | None = None
     mode: str | None = None
     options: dict[str, str] | None = None
 
 
 class Listener(Struct, omit_defaults=True):
+    """As in `GatewaySpec.listeners`."""
+
     name: str
     port: int
     protocol: str
@@ -258,10 +312,14 @@ class Listener(Struct, omit_defaults=True):
 
 
 class GatewayBackendTLS(Struct, omit_defaults=True):
+    """As in `GatewayTLSConfig.backend`."""
+
     client_certificate_ref: SecretObjectReference | None = None
 
 
 class ObjectReference(Struct, omit_defaults=True):
+    """As in `FrontendTLSValidation.ca_certificate_refs`."""
+
     group: str
     kind: str
     name: str
@@ -269,30 +327,42 @@ class ObjectReference(Struct, omit_defaults=True):
 
 
 class FrontendTLSValidation(Struct, omit_defaults=True):
+    """As in `TLSConfig.validation`."""
+
     ca_certificate_refs: list[ObjectReference]
     mode: str | None = None
 
 
 class TLSConfig(Struct, omit_defaults=True):
+    """As in `FrontendTLSConfig.default`."""
+
     validation: FrontendTLSValidation | None = None
 
 
 class TLSPortConfig(Struct, omit_defaults=True):
+    """As in `FrontendTLSConfig.per_port`."""
+
     port: int
     tls: TLSConfig
 
 
 class FrontendTLSConfig(Struct, omit_defaults=True):
+    """As in `GatewayTLSConfig.frontend`."""
+
     default: TLSConfig
     per_port: Annotated[list[TLSPortConfig], _keyed("port", limit=64)] | None = None
 
 
 class GatewayTLSConfig(Struct, omit_defaults=True):
+    """As in `GatewaySpec.tls`."""
+
     backend: GatewayBackendTLS | None = None
     frontend: FrontendTLSConfig | None = None
 
 
 class GatewaySpec(Struct, omit_defaults=True):
+    """As in `Gateway.spec`."""
+
     addresses: list[GatewaySpecAddress] | None = None
     allowed_listeners: AllowedListeners | None = None
     gateway_class_name: str = ""
@@ -302,11 +372,15 @@ class GatewaySpec(Struct, omit_defaults=True):
 
 
 class GatewayStatusAddress(Struct, omit_defaults=True):
+    """As in `GatewayStatus.addresses`."""
+
     value: str
     type: str | None = None
 
 
 class ListenerStatus(Struct, omit_defaults=True):
+    """As in `GatewayStatus.listeners`."""
+
     attached_routes: int
     conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)]
     name: str
@@ -314,6 +388,8 @@ class ListenerStatus(Struct, omit_defaults=True):
 
 
 class GatewayStatus(Struct, omit_defaults=True):
+    """As in `Gateway.status`."""
+
     addresses: list[GatewayStatusAddress] | None = None
     attached_listener_sets: int | None = None
     conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)] | None = None
@@ -329,6 +405,8 @@ class Gateway(Resource, omit_defaults=True):
 
 
 class ParametersReference(Struct, omit_defaults=True):
+    """As in `GatewayClassSpec.parameters_ref`."""
+
     group: str
     kind: str
     name: str
@@ -336,16 +414,22 @@ class ParametersReference(Struct, omit_defaults=True):
 
 
 class GatewayClassSpec(Struct, omit_defaults=True):
+    """As in `GatewayClass.spec`."""
+
     controller_name: str = ""
     description: str | None = None
     parameters_ref: ParametersReference | None = None
 
 
 class SupportedFeature(Struct, omit_defaults=True):
+    """As in `GatewayClassStatus.supported_features`."""
+
     name: str
 
 
 class GatewayClassStatus(Struct, omit_defaults=True):
+    """As in `GatewayClass.status`."""
+
     conditions: Annotated[list[meta_v1.Condition], _keyed("type", limit=8)] | None = None
     supported_features: Annotated[list[SupportedFeature], _keyed("name", limit=64)] | None = None
 
@@ -359,6 +443,8 @@ class GatewayClass(Resource, omit_defaults=True):
 
 
 class HTTPCORSFilter(Struct, omit_defaults=True):
+    """As in `HTTPRouteFilter.cors`."""
+
     allow_credentials: bool | None = None
     allow_headers: list[str] | None = None
     allow_methods: list[str] | None = None
@@ -368,12 +454,16 @@ class HTTPCORSFilter(Struct, omit_defaults=True):
 
 
 class HTTPPathModifier(Struct, omit_defaults=True):
+    """As in `HTTPRequestRedirectFilter.path`."""
+
     type: str
     replace_full_path: str | None = None
     replace_prefix_match: str | None = None
 
 
 class HTTPRequestRedirectFilter(Struct, omit_defaults=True):
+    """As in `HTTPRouteFilter.request_redirect`."""
+
     hostname: str | None = None
     path: HTTPPathModifier | None = None
     port: int | None = None
@@ -382,11 +472,15 @@ class HTTPRequestRedirectFilter(Struct, omit_defaults=True):
 
 
 class HTTPURLRewriteFilter(Struct, omit_defaults=True):
+    """As in `HTTPRouteFilter.url_rewrite`."""
+
     hostname: str | None = None
     path: HTTPPathModifier | None = None
 
 
 class HTTPRouteFilter(Struct, omit_defaults=True):
+    """As in `HTTPRouteRule.filters`."""
+
     type: str
     cors: HTTPCORSFilter | None = None
     extension_ref: LocalObjectReference | None = None
@@ -398,6 +492,8 @@ class HTTPRouteFilter(Struct, omit_defaults=True):
 
 
 class HTTPBackendRef(Struct, omit_defaults=True):
+    """As in `HTTPRouteRule.backend_refs`."""
+
     name: str
     filters: list[HTTPRouteFilter] | None = None
     group: str | None = None
@@ -408,23 +504,31 @@ class HTTPBackendRef(Struct, omit_defaults=True):
 
 
 class HTTPHeaderMatch(Struct, omit_defaults=True):
+    """As in `HTTPRouteMatch.headers`."""
+
     name: str
     value: str
     type: str | None = None
 
 
 class HTTPPathMatch(Struct, omit_defaults=True):
+    """As in `HTTPRouteMatch.path`."""
+
     type: str | None = None
     value: str | None = None
 
 
 class HTTPQueryParamMatch(Struct, omit_defaults=True):
+    """As in `HTTPRouteMatch.query_params`."""
+
     name: str
     value: str
     type: str | None = None
 
 
 class HTTPRouteMatch(Struct, omit_defaults=True):
+    """As in `HTTPRouteRule.matches`."""
+
     headers: Annotated[list[HTTPHeaderMatch], _keyed("name", limit=16)] | None = None
     method: str | None = None
     path: HTTPPathMatch | None = None
@@ -432,11 +536,15 @@ class HTTPRouteMatch(Struct, omit_defaults=True):
 
 
 class HTTPRouteTimeouts(Struct, omit_defaults=True):
+    """As in `HTTPRouteRule.timeouts`."""
+
     backend_request: str | None = None
     request: str | None = None
 
 
 class HTTPRouteRule(Struct, omit_defaults=True):
+    """As in `HTTPRouteSpec.rules`."""
+
     backend_refs: list[HTTPBackendRef] | None = None
     filters: list[HTTPRouteFilter] | None = None
     matches: list[HTTPRouteMatch] | None = None
@@ -445,12 +553,16 @@ class HTTPRouteRule(Struct, omit_defaults=True):
 
 
 class HTTPRouteSpec(Struct, omit_defaults=True):
+    """As in `HTTPRoute.spec`."""
+
     hostnames: list[str] | None = None
     parent_refs: list[ParentReference] | None = None
     rules: list[HTTPRouteRule] | None = None
 
 
 class HTTPRouteStatus(Struct, omit_defaults=True):
+    """As in `HTTPRoute.status`."""
+
     parents: list[RouteParentStatus] | None = None
 
 
@@ -463,18 +575,24 @@ class HTTPRoute(Resource, omit_defaults=True):
 
 
 class ReferenceGrantFrom(Struct, omit_defaults=True):
+    """As in `ReferenceGrantSpec.from_`."""
+
     group: str
     kind: str
     namespace: str
 
 
 class ReferenceGrantTo(Struct, omit_defaults=True):
+    """As in `ReferenceGrantSpec.to`."""
+
     group: str
     kind: str
     name: str | None = None
 
 
 class ReferenceGrantSpec(Struct, omit_defaults=True):
+    """As in `ReferenceGrant.spec`."""
+
     from_: list[ReferenceGrantFrom] = msgspec.field(default=[], name="from")
     to: list[ReferenceGrantTo] = []
 

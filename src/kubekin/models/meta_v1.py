@@ -22,6 +22,8 @@ __all__ = [
 
 
 class FieldSelectorRequirement(Struct, omit_defaults=True):
+    """A part of other kinds."""
+
     key: str
     operator: str
     values: list[str] | None = None

@@ -42,6 +42,8 @@ __all__ = [
 
 
 class ParentReference(Struct, omit_defaults=True):
+    """As in `IPAddressSpec.parent_ref`."""
+
     name: str
     resource: str
     group: str | None = None
@@ -49,6 +51,8 @@ class ParentReference(Struct, omit_defaults=True):
 
 
 class IPAddressSpec(Struct, omit_defaults=True):
+    """As in `IPAddress.spec`."""
+
     parent_ref: ParentReference | None = None
 
 
@@ -60,41 +64,57 @@ class IPAddress(Resource, omit_defaults=True):
 
 
 class ServiceBackendPort(Struct, omit_defaults=True):
+    """As in `IngressServiceBackend.port`."""
+
     name: str | None = None
     number: int | None = None
 
 
 class IngressServiceBackend(Struct, omit_defaults=True):
+    """As in `IngressBackend.service`."""
+
     name: str
     port: ServiceBackendPort | None = None
 
 
 class IngressBackend(Struct, omit_defaults=True):
+    """As in `IngressSpec.default_backend`."""
+
     resource: core_v1.TypedLocalObjectReference | None = None
     service: IngressServiceBackend | None = None
 
 
 class HTTPIngressPath(Struct, omit_defaults=True):
+    """As in `HTTPIngressRuleValue.paths`."""
+
     backend: IngressBackend
     path_type: str
     path: str | None = None
 
 
 class HTTPIngressRuleValue(Struct, omit_defaults=True):
+    """As in `IngressRule.http`."""
+
     paths: list[HTTPIngressPath] = []
 
 
 class IngressRule(Struct, omit_defaults=True):
+    """As in `IngressSpec.rules`."""
+
     host: str | None = None
     http: HTTPIngressRuleValue | None = None
 
 
 class IngressTLS(Struct, omit_defaults=True):
+    """As in `IngressSpec.tls`."""
+
     hosts: list[str] | None = None
     secret_name: str | None = None
 
 
 class IngressSpec(Struct, omit_defaults=True):
+    """As in `Ingress.spec`."""
+
     default_backend: IngressBackend | None = None
     ingress_class_name: str | None = None
     rules: list[IngressRule] | None = None
@@ -102,22 +122,30 @@ class IngressSpec(Struct, omit_defaults=True):
 
 
 class IngressPortStatus(Struct, omit_defaults=True):
+    """As in `IngressLoadBalancerIngress.ports`."""
+
     port: int
     protocol: str
     error: str | None = None
 
 
 class IngressLoadBalancerIngress(Struct, omit_defaults=True):
+    """As in `IngressLoadBalancerStatus.ingress`."""
+
     hostname: str | None = None
     ip: str | None = None
     ports: list[IngressPortStatus] | None = None
 
 
 class IngressLoadBalancerStatus(Struct, omit_defaults=True):
+    """As in `IngressStatus.load_balancer`."""
+
     ingress: list[IngressLoadBalancerIngress] | None = None
 
 
 class IngressStatus(Struct, omit_defaults=True):
+    """As in `Ingress.status`."""
+
     load_balancer: IngressLoadBalancerStatus | None = None
 
 
@@ -130,6 +158,8 @@ class Ingress(Resource, omit_defaults=True):
 
 
 class IngressClassParametersReference(Struct, omit_defaults=True):
+    """As in `IngressClassSpec.parameters`."""
+
     kind: str
     name: str
     api_group: str | None = None
@@ -138,6 +168,8 @@ class IngressClassParametersReference(Struct, omit_defaults=True):
 
 
 class IngressClassSpec(Struct, omit_defaults=True):
+    """As in `IngressClass.spec`."""
+
     controller: str | None = None
     parameters: IngressClassParametersReference | None = None
 
@@ -150,33 +182,45 @@ class IngressClass(Resource, omit_defaults=True):
 
 
 class NetworkPolicyPort(Struct, omit_defaults=True):
+    """As in `NetworkPolicyEgressRule.ports`."""
+
     end_port: int | None = None
     port: int | str | None = None
     protocol: str | None = None
 
 
 class IPBlock(Struct, omit_defaults=True):
+    """As in `NetworkPolicyPeer.ip_block`."""
+
     cidr: str
     except_: list[str] | None = msgspec.field(default=None, name="except")
 
 
 class NetworkPolicyPeer(Struct, omit_defaults=True):
+    """As in `NetworkPolicyEgressRule.to`."""
+
     ip_block: IPBlock | None = None
     namespace_selector: meta_v1.LabelSelector | None = None
     pod_selector: meta_v1.LabelSelector | None = None
 
 
 class NetworkPolicyEgressRule(Struct, omit_defaults=True):
+    """As in `NetworkPolicySpec.egress`."""
+
     ports: list[NetworkPolicyPort] | None = None
     to: list[NetworkPolicyPeer] | None = None
 
 
 class NetworkPolicyIngressRule(Struct, omit_defaults=True):
+    """As in `NetworkPolicySpec.ingress`."""
+
     from_: list[NetworkPolicyPeer] | None = msgspec.field(default=None, name="from")
     ports: list[NetworkPolicyPort] | None = None
 
 
 class NetworkPolicySpec(Struct, omit_defaults=True):
+    """As in `NetworkPolicy.spec`."""
+
     egress: list[NetworkPolicyEgressRule] | None = None
     ingress: list[NetworkPolicyIngressRule] | None = None
     pod_selector: meta_v1.LabelSelector | None = None
@@ -191,10 +235,14 @@ class NetworkPolicy(Resource, omit_defaults=True):
 
 
 class ServiceCIDRSpec(Struct, omit_defaults=True):
+    """As in `ServiceCIDR.spec`."""
+
     cidrs: list[str] | None = None
 
 
 class ServiceCIDRStatus(Struct, omit_defaults=True):
+    """As in `ServiceCIDR.status`."""
+
     conditions: list[meta_v1.Condition] | None = None
 
 

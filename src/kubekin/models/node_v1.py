@@ -14,10 +14,14 @@ __all__ = [
 
 
 class Overhead(Struct, omit_defaults=True):
+    """As in `RuntimeClass.overhead`."""
+
     pod_fixed: dict[str, str | int | float] | None = None
 
 
 class Scheduling(Struct, omit_defaults=True):
+    """As in `RuntimeClass.scheduling`."""
+
     node_selector: dict[str, str] | None = None
     tolerations: list[core_v1.Toleration] | None = None
 

@@ -18,6 +18,8 @@ __all__ = [
 
 
 class PodDisruptionBudgetSpec(Struct, omit_defaults=True):
+    """As in `PodDisruptionBudget.spec`."""
+
     max_unavailable: int | str | None = None
     min_available: int | str | None = None
     selector: meta_v1.LabelSelector | None = None
@@ -25,6 +27,8 @@ class PodDisruptionBudgetSpec(Struct, omit_defaults=True):
 
 
 class PodDisruptionBudgetStatus(Struct, omit_defaults=True):
+    """As in `PodDisruptionBudget.status`."""
+
     conditions: list[meta_v1.Condition] | None = None
     current_healthy: int | None = None
     desired_healthy: int | None = None

@@ -21,10 +21,14 @@ __all__ = [
 
 
 class AggregationRule(Struct, omit_defaults=True):
+    """As in `ClusterRole.aggregation_rule`."""
+
     cluster_role_selectors: list[meta_v1.LabelSelector] | None = None
 
 
 class PolicyRule(Struct, omit_defaults=True):
+    """As in `ClusterRole.rules`."""
+
     api_groups: list[str] | None = None
     non_resource_urls: list[str] | None = msgspec.field(default=None, name="nonResourceURLs")
     resource_names: list[str] | None = None
@@ -41,12 +45,16 @@ class ClusterRole(Resource, omit_defaults=True):
 
 
 class RoleRef(Struct, omit_defaults=True):
+    """As in `ClusterRoleBinding.role_ref`."""
+
     api_group: str
     kind: str
     name: str
 
 
 class Subject(Struct, omit_defaults=True):
+    """As in `ClusterRoleBinding.subjects`."""
+
     kind: str
     name: str
     api_group: str | None = None

@@ -55,23 +55,33 @@ __all__ = [
 
 
 class OpaqueDeviceConfiguration(Struct, omit_defaults=True):
+    """As in `DeviceClassConfiguration.opaque`."""
+
     driver: str
     parameters: Any
 
 
 class DeviceClassConfiguration(Struct, omit_defaults=True):
+    """As in `DeviceClassSpec.config`."""
+
     opaque: OpaqueDeviceConfiguration | None = None
 
 
 class CELDeviceSelector(Struct, omit_defaults=True):
+    """As in `DeviceSelector.cel`."""
+
     expression: str
 
 
 class DeviceSelector(Struct, omit_defaults=True):
+    """As in `DeviceClassSpec.selectors`."""
+
     cel: CELDeviceSelector | None = None
 
 
 class DeviceClassSpec(Struct, omit_defaults=True):
+    """As in `DeviceClass.spec`."""
+
     config: list[DeviceClassConfiguration] | None = None
     extended_resource_name: str | None = None
     selectors: list[DeviceSelector] | None = None
@@ -85,21 +95,29 @@ class DeviceClass(Resource, omit_defaults=True):
 
 
 class DeviceClaimConfiguration(Struct, omit_defaults=True):
+    """As in `DeviceClaim.config`."""
+
     opaque: OpaqueDeviceConfiguration | None = None
     requests: list[str] | None = None
 
 
 class DeviceConstraint(Struct, omit_defaults=True):
+    """As in `DeviceClaim.constraints`."""
+
     distinct_attribute: str | None = None
     match_attribute: str | None = None
     requests: list[str] | None = None
 
 
 class CapacityRequirements(Struct, omit_defaults=True):
+    """As in `ExactDeviceRequest.capacity`."""
+
     requests: dict[str, str | int | float] | None = None
 
 
 class DeviceToleration(Struct, omit_defaults=True):
+    """As in `ExactDeviceRequest.tolerations`."""
+
     effect: str | None = None
     key: str | None = None
     operator: str | None = None
@@ -108,6 +126,8 @@ class DeviceToleration(Struct, omit_defaults=True):
 
 
 class ExactDeviceRequest(Struct, omit_defaults=True):
+    """As in `DeviceRequest.exactly`."""
+
     device_class_name: str
     admin_access: bool | None = None
     allocation_mode: str | None = None
@@ -118,6 +138,8 @@ class ExactDeviceRequest(Struct, omit_defaults=True):
 
 
 class DeviceSubRequest(Struct, omit_defaults=True):
+    """As in `DeviceRequest.first_available`."""
+
     device_class_name: str
     name: str
     allocation_mode: str | None = None
@@ -128,28 +150,38 @@ class DeviceSubRequest(Struct, omit_defaults=True):
 
 
 class DeviceRequest(Struct, omit_defaults=True):
+    """As in `DeviceClaim.requests`."""
+
     name: str
     exactly: ExactDeviceRequest | None = None
     first_available: list[DeviceSubRequest] | None = None
 
 
 class DeviceClaim(Struct, omit_defaults=True):
+    """As in `ResourceClaimSpec.devices`."""
+
     config: list[DeviceClaimConfiguration] | None = None
     constraints: list[DeviceConstraint] | None = None
     requests: list[DeviceRequest] | None = None
 
 
 class ResourceClaimSpec(Struct, omit_defaults=True):
+    """As in `ResourceClaim.spec`."""
+
     devices: DeviceClaim | None = None
 
 
 class DeviceAllocationConfiguration(Struct, omit_defaults=True):
+    """As in `DeviceAllocationResult.config`."""
+
     source: str
     opaque: OpaqueDeviceConfiguration | None = None
     requests: list[str] | None = None
 
 
 class DeviceRequestAllocationResult(Struct, omit_defaults=True):
+    """As in `DeviceAllocationResult.results`."""
+
     device: str
     driver: str
     pool: str
@@ -163,23 +195,31 @@ class DeviceRequestAllocationResult(Struct, omit_defaults=True):
 
 
 class DeviceAllocationResult(Struct, omit_defaults=True):
+    """As in `AllocationResult.devices`."""
+
     config: list[DeviceAllocationConfiguration] | None = None
     results: list[DeviceRequestAllocationResult] | None = None
 
 
 class AllocationResult(Struct, omit_defaults=True):
+    """As in `ResourceClaimStatus.allocation`."""
+
     allocation_timestamp: datetime | None = None
     devices: DeviceAllocationResult | None = None
     node_selector: core_v1.NodeSelector | None = None
 
 
 class NetworkDeviceData(Struct, omit_defaults=True):
+    """As in `AllocatedDeviceStatus.network_data`."""
+
     hardware_address: str | None = None
     interface_name: str | None = None
     ips: list[str] | None = None
 
 
 class AllocatedDeviceStatus(Struct, omit_defaults=True):
+    """As in `ResourceClaimStatus.devices`."""
+
     device: str
     driver: str
     pool: str
@@ -190,6 +230,8 @@ class AllocatedDeviceStatus(Struct, omit_defaults=True):
 
 
 class ResourceClaimConsumerReference(Struct, omit_defaults=True):
+    """As in `ResourceClaimStatus.reserved_for`."""
+
     name: str
     resource: str
     uid: str
@@ -197,6 +239,8 @@ class ResourceClaimConsumerReference(Struct, omit_defaults=True):
 
 
 class ResourceClaimStatus(Struct, omit_defaults=True):
+    """As in `ResourceClaim.status`."""
+
     allocation: AllocationResult | None = None
     devices: list[AllocatedDeviceStatus] | None = None
     reserved_for: list[ResourceClaimConsumerReference] | None = None
@@ -211,6 +255,8 @@ class ResourceClaim(Resource, omit_defaults=True):
 
 
 class ResourceClaimTemplateSpec(Struct, omit_defaults=True):
+    """As in `ResourceClaimTemplate.spec`."""
+
     metadata: meta_v1.ObjectMeta = msgspec.field(default_factory=meta_v1.ObjectMeta)
     spec: ResourceClaimSpec = msgspec.field(default_factory=ResourceClaimSpec)
 
@@ -223,6 +269,8 @@ class ResourceClaimTemplate(Resource, omit_defaults=True):
 
 
 class DeviceAttribute(Struct, omit_defaults=True):
+    """As in `Device.attributes`."""
+
     bool: builtins.bool | None = None
     int: builtins.int | None = None
     string: str | None = None
@@ -230,32 +278,44 @@ class DeviceAttribute(Struct, omit_defaults=True):
 
 
 class CapacityRequestPolicyRange(Struct, omit_defaults=True):
+    """As in `CapacityRequestPolicy.valid_range`."""
+
     min: str | int | float
     max: str | int | float | None = None
     step: str | int | float | None = None
 
 
 class CapacityRequestPolicy(Struct, omit_defaults=True):
+    """As in `DeviceCapacity.request_policy`."""
+
     default: str | int | float | None = None
     valid_range: CapacityRequestPolicyRange | None = None
     valid_values: list[str | int | float] | None = None
 
 
 class DeviceCapacity(Struct, omit_defaults=True):
+    """As in `Device.capacity`."""
+
     value: str | int | float
     request_policy: CapacityRequestPolicy | None = None
 
 
 class Counter(Struct, omit_defaults=True):
+    """As in `CounterSet.counters`."""
+
     value: str | int | float
 
 
 class DeviceCounterConsumption(Struct, omit_defaults=True):
+    """As in `Device.consumes_counters`."""
+
     counter_set: str
     counters: dict[str, Counter] = {}
 
 
 class DeviceTaint(Struct, omit_defaults=True):
+    """As in `Device.taints`."""
+
     effect: str
     key: str
     time_added: datetime | None = None
@@ -263,6 +323,8 @@ class DeviceTaint(Struct, omit_defaults=True):
 
 
 class Device(Struct, omit_defaults=True):
+    """As in `ResourceSliceSpec.devices`."""
+
     name: str
     all_nodes: bool | None = None
     allow_multiple_allocations: bool | None = None
@@ -278,17 +340,23 @@ class Device(Struct, omit_defaults=True):
 
 
 class ResourcePool(Struct, omit_defaults=True):
+    """As in `ResourceSliceSpec.pool`."""
+
     generation: int
     name: str
     resource_slice_count: int
 
 
 class CounterSet(Struct, omit_defaults=True):
+    """As in `ResourceSliceSpec.shared_counters`."""
+
     name: str
     counters: dict[str, Counter] = {}
 
 
 class ResourceSliceSpec(Struct, omit_defaults=True):
+    """As in `ResourceSlice.spec`."""
+
     all_nodes: bool | None = None
     devices: list[Device] | None = None
     driver: str = ""

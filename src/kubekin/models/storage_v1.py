@@ -30,11 +30,15 @@ __all__ = [
 
 
 class TokenRequest(Struct, omit_defaults=True):
+    """As in `CSIDriverSpec.token_requests`."""
+
     audience: str
     expiration_seconds: int | None = None
 
 
 class CSIDriverSpec(Struct, omit_defaults=True):
+    """As in `CSIDriver.spec`."""
+
     attach_required: bool | None = None
     fs_group_policy: str | None = None
     node_allocatable_update_period_seconds: int | None = None
@@ -54,10 +58,14 @@ class CSIDriver(Resource, omit_defaults=True):
 
 
 class VolumeNodeResources(Struct, omit_defaults=True):
+    """As in `CSINodeDriver.allocatable`."""
+
     count: int | None = None
 
 
 class CSINodeDriver(Struct, omit_defaults=True):
+    """As in `CSINodeSpec.drivers`."""
+
     name: str
     node_id: str = msgspec.field(name="nodeID")
     allocatable: VolumeNodeResources | None = None
@@ -65,6 +73,8 @@ class CSINodeDriver(Struct, omit_defaults=True):
 
 
 class CSINodeSpec(Struct, omit_defaults=True):
+    """As in `CSINode.spec`."""
+
     drivers: list[CSINodeDriver] = []
 
 
@@ -99,23 +109,31 @@ class StorageClass(Resource, omit_defaults=True):
 
 
 class VolumeAttachmentSource(Struct, omit_defaults=True):
+    """As in `VolumeAttachmentSpec.source`."""
+
     inline_volume_spec: core_v1.PersistentVolumeSpec | None = None
     persistent_volume_name: str | None = None
 
 
 class VolumeAttachmentSpec(Struct, omit_defaults=True):
+    """As in `VolumeAttachment.spec`."""
+
     attacher: str = ""
     node_name: str = ""
     source: VolumeAttachmentSource | None = None
 
 
 class VolumeError(Struct, omit_defaults=True):
+    """As in `VolumeAttachmentStatus.attach_error`."""
+
     error_code: int | None = None
     message: str | None = None
     time: datetime | None = None
 
 
 class VolumeAttachmentStatus(Struct, omit_defaults=True):
+    """As in `VolumeAttachment.status`."""
+
     attach_error: VolumeError | None = None
     attached: bool | None = None
     attachment_metadata: dict[str, str] | None = None

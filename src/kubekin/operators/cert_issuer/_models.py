@@ -10,11 +10,15 @@ from kubekin.models.meta_v1 import Condition, LabelSelector
 
 
 class Settings(Struct):
+    """The operator's flags."""
+
     ca_namespace: str = field(default_factory=lambda: os.environ.get("POD_NAMESPACE") or "default")
     """Where the CAs are kept; POD_NAMESPACE, if that is set."""
 
 
 class CertIssuerSpec(Struct):
+    """The certificate that is wanted, and where."""
+
     domain_name: str
     """The certificate is for this name and for every name directly under it."""
     namespaces: list[str] = []
@@ -28,6 +32,8 @@ class CertIssuerSpec(Struct):
 
 
 class CertIssuerStatus(Struct):
+    """The certificate that was issued."""
+
     not_after: datetime | None = None
     """When the present certificate expires."""
     namespaces: list[str] | None = None

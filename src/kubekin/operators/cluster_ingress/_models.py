@@ -13,6 +13,8 @@ _LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 
 
 class Settings(Struct):
+    """The operator's flags."""
+
     router_image: str = "example.com/router:v1"
     """The image that every router runs."""
     degraded_after: timedelta = timedelta(seconds=90)
@@ -26,11 +28,15 @@ def _column(condition: str) -> Column:
 
 
 class HighAvailability(Struct):
+    """How traffic reaches the router."""
+
     type: Literal["Cloud", "UserDefined"] = "Cloud"
     """Cloud asks for a load balancer. With UserDefined, you bring traffic to the Service."""
 
 
 class ClusterIngressSpec(Struct):
+    """The router that is wanted."""
+
     domain: Annotated[str, Meta(max_length=253, pattern=rf"^{_LABEL}(\.{_LABEL})*$")]
     """The DNS name that the router serves."""
     replicas: Annotated[int, Meta(ge=1, le=2**31 - 1)] = 2
@@ -38,15 +44,21 @@ class ClusterIngressSpec(Struct):
 
 
 class Address(Struct):
+    """One address of a load balancer."""
+
     ip: str | None = None
     hostname: str | None = None
 
 
 class LoadBalancer(Struct):
+    """The load balancer of the router's Service."""
+
     ingress: list[Address] | None = None
 
 
 class ClusterIngressStatus(Struct):
+    """How the router is doing."""
+
     observed_generation: int | None = None
     available_replicas: int | None = None
     load_balancer: LoadBalancer | None = None
@@ -66,11 +78,15 @@ class ClusterIngress(Resource):
 
 
 class Version(Struct):
+    """The version of one component."""
+
     name: str
     version: str
 
 
 class Summary(Struct):
+    """How the operator and all its routers are doing."""
+
     versions: list[Version] | None = None
     """What is fully rolled out, which can be older than what the operator was started with."""
     conditions: list[Condition] | None = None

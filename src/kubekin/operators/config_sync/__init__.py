@@ -33,14 +33,20 @@ class SyncEntry(Struct):
 
 
 class Sync(Struct):
+    """The kinds to cache."""
+
     sync_only: list[SyncEntry] | None = None
 
 
 class ConfigSpec(Struct):
+    """What every replica should do."""
+
     sync: Sync = field(default_factory=Sync)
 
 
 class ConfigStatus(Struct):
+    """What each replica reports."""
+
     by_pod: list[ReplicaStatus] | None = None
 
 

@@ -48,6 +48,7 @@ class History(RuleBasedStateMachine):
         self.namespaces = [cluster.new_namespace(), cluster.new_namespace()]
         self.subjects = {}  # to their children's contents, and their condition on the board
         self.strangers = {}
+        self.ever_claimed = set()  # pairs of a subject and a child
         self.owed = {}  # a subject and child, to the UID that must last while the claim does
         spec = {"clusterIP": "None"}
         cluster.apply(manifest(SERVICE, "board", self.namespaces[0], spec=spec))
@@ -79,6 +80,7 @@ class History(RuleBasedStateMachine):
         where = self.at(subject)
         self.cluster.apply(thing(where.pop("name"), *children, **where, value=condition))
         self.subjects[subject] = claims, condition
+        self.ever_claimed |= {(subject, child) for child in claims}
         self.forgive(lambda whose, child: whose == subject and child not in claims)
         self.forgive(lambda whose, child: whose == subject and self.shares(child, claims[child]))
         self.operator.notice(THING)
@@ -152,11 +154,13 @@ class History(RuleBasedStateMachine):
             self.cluster.patch(Thing, patch={"spec": {"fail": False}}, **self.at(subject))
         self.operator.settle()
         self.check_nothing_was_lost()
-        if self.check_the_result():
-            return
+        leftovers = self.check_the_result()
         afresh = Stepped(self.cluster, operator_for(self.namespaces), self.schemas)
         afresh.settle()
-        assert afresh.landed == []
+        # A new process cannot know that a stuck subject once shared a child, and may prune it.
+        prunable = [(self.namespaces[place], name) for place, name in leftovers]
+        assert [w for w in afresh.landed if not (w.verb == "delete" and w.key in prunable)] == []
+        self.operator.notice(CONFIG_MAP)
 
     def check_nothing_was_lost(self):
         assert {child: self.child(child) for child in self.strangers} == self.strangers
@@ -164,7 +168,7 @@ class History(RuleBasedStateMachine):
             assert self.child(child)["metadata"]["uid"] == uid
 
     def check_the_result(self):
-        """Returns the children that are left over, which only a stuck child can excuse."""
+        """Returns the children that are left over, which only a claimant that is stuck excuses."""
         self.owed, leftovers = {}, []
         for child in {(place, name) for place in (0, 1) for name in "xy"} - self.strangers.keys():
             wanted = {
@@ -180,8 +184,13 @@ class History(RuleBasedStateMachine):
         for subject in self.subjects:
             served = sum(whose == subject for whose, _ in self.owed)
             assert self.cluster.get(Thing, **self.at(subject)).status.count == served
-        declared = sum(len(claims) for claims, _ in self.subjects.values())
-        assert not leftovers or len(self.owed) < declared
+        stuck = {
+            subject
+            for subject, (claims, _) in self.subjects.items()
+            if any((subject, child) not in self.owed for child in claims)
+        }
+        for child in leftovers:
+            assert any((subject, child) in self.ever_claimed for subject in stuck)
         board = self.cluster.get(SERVICE, "board", namespace=self.namespaces[0])
         types = {condition for _, condition in self.subjects.values() if condition}
         assert {each["type"] for each in board["status"]["conditions"]} == {"Theirs", *types}

@@ -17,7 +17,7 @@ from engine.support import (
     names,
     thing,
 )
-from kubekin import Kind, KubekinError, Operator
+from kubekin import Kind, KubekinError, Operator, PermanentError, Watch
 from kubekin._controlplane.waiting import wait
 from kubekin.testing import check_convergence
 from kubekin.testing._convergence.life import Life
@@ -160,6 +160,44 @@ def test_a_minted_value_needs_a_mask_and_is_not_shown(cluster):
     operator, steps = owning(minting, SECRET), [setting("any")]
     assert failure(operator, steps, cluster).endswith(".data.a: expected [secret], found [secret]")
     check_convergence(operator, steps, cluster=cluster, mask=lambda o: o.pop("data", 0), rounds=1)
+
+
+def test_an_operator_that_only_crashes_is_caught(cluster):
+    text = failure(owning(lambda obj, ctx: {}["oops"]), [setting("any")], cluster)
+    assert text.startswith("a function keeps raising\nfault: none\n")
+    assert "/a: KeyError: 'oops'" in text
+
+
+def test_a_failure_that_is_meant_is_no_crash(cluster):
+    def refuse(obj, ctx):
+        raise PermanentError("not this one")
+
+    assert check_convergence(owning(refuse), [setting("any")], cluster=cluster, rounds=1)
+
+
+def test_steps_that_make_no_subject_are_caught(cluster):
+    idle = Operator("idle")
+    idle.controller(Watch(Thing, labels={"never": "set"}), name="wait")(lambda obj, ctx: None)
+    assert failure(idle, [setting("any")], cluster).startswith("no function ran\n")
+
+
+def test_an_async_step_is_refused(cluster):
+    async def create(cluster):
+        cluster.apply(thing("a"))
+
+    with pytest.raises(KubekinError, match="a step must be a plain function"):
+        check_convergence(maker(), [create], cluster=cluster)
+
+
+def test_a_generated_name_removes_no_older_object_with_its_prefix(cluster):
+    def generate(any_cluster):
+        meta = {"generateName": "job-", "namespace": cluster.namespace}
+        return any_cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta})
+
+    older = generate(cluster)["metadata"]["name"]
+    with pytest.raises(ZeroDivisionError):
+        check_convergence(maker(), [generate, lambda _: 1 / 0], cluster=cluster)
+    assert names(cluster) == [older]
 
 
 def test_a_step_that_fails_names_the_round(cluster):

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from kubekin._cache.source import Source
 from kubekin._cache.view import Gap
 from kubekin._engine import marks
+from kubekin._engine.subject import Subject
 from kubekin._engine.timers import Clock
+from kubekin._errors import PermanentError, TemporaryError
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator
 from kubekin._runtime.background import Running
@@ -54,6 +56,18 @@ class Mortal(Running):
         super().__init__(operator, kubeconfig, settings=settings)
         self.stalled: Collection[Stream] = ()  # `catch_up` does not wait for these
         self._clock = self._instance.engine.clock = _FastClock()
+        self._raised: dict[Subject, BaseException | None] = {}  # in each one's last run
+        self._instance.engine.ran = self._raised.__setitem__
+
+    def crashes(self) -> list[str]:
+        """The subjects whose last run raised something that the author did not plan for."""
+        return [
+            f"  {subject.controller.name}, for {subject}: {subject.failure}"
+            for subject, error in list(self._raised.items())
+            if subject.failure
+            and not (subject.removed or (subject.terminating and not subject.controller.finalizer))
+            and not isinstance(error, TemporaryError | PermanentError)
+        ]
 
     def may_repeat(self, write: Request) -> bool:
         """Effects and lifespans run after each start, and so do their writes and Events."""

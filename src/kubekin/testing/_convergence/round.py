@@ -11,7 +11,7 @@ from kubekin.testing._convergence.life import Launch, Life
 from kubekin.testing._convergence.mortal import Stream
 from kubekin.testing._convergence.slate import Slate
 from kubekin.testing._convergence.state import State, comparable, differences
-from kubekin.testing._convergence.steps import Step, StepCluster
+from kubekin.testing._convergence.steps import Step, StepCluster, perform
 from kubekin.testing._convergence.trials import CLEAN, RESTARTED, Outcome, Trial
 from kubekin.testing._relay.relay import Relay
 from kubekin.testing._relay.requests import Request
@@ -68,7 +68,7 @@ class Round:
             if self._step == 0:
                 self._life.start()
                 self._life.settle()  # or its first lists would show what a stale watch should hide
-            step(self._cluster)
+            perform(step, self._cluster)
             if self._step + 1 in window:
                 self._life.settle()
                 self._read()  # so that every UID is known
@@ -78,7 +78,9 @@ class Round:
             made = self._writes[operators:]
             kept = [write for write in made if write.verb != "delete"]
             self._slate.require_only_its_own(kept, "the operator")
-            if clean and (found := differences(clean[self._step].state, state)):
+            if not clean:
+                self._require_working_functions(is_last=self._step == len(steps) - 1)
+            elif found := differences(clean[self._step].state, state):
                 raise DivergenceError("the cluster is not as it was in the clean round", found)
             changed = {write.resource for write in (*self._user.writes[users:], *made)}
             streams = {Stream.of(r) for r in self._life.relay.requests if r.verb == "watch"}
@@ -151,6 +153,14 @@ class Round:
             if not _landed(life.writes[before:]):
                 return objects
         raise DivergenceError("the operator never settles", self._account(before, objects))
+
+    def _require_working_functions(self, *, is_last: bool) -> None:
+        """An operator that does nothing ends the same way under every fault."""
+        if crashes := self._life.operator.crashes():
+            advice = "(a failure that is meant raises TemporaryError or PermanentError)"
+            raise DivergenceError("a function keeps raising", "\n".join([*crashes[:10], advice]))
+        if is_last and not self._life.operator.runs:
+            raise DivergenceError("no function ran", "  the steps must make a subject")
 
     def _require_a_quiet_restart(self) -> None:
         objects = self._read()

@@ -31,7 +31,7 @@ class Slate:
         self.uids: set[str] = set()  # of all that it has ever read
         self._admin = admin
         self._apis: dict[tuple[str, str], str] = {}
-        self._made: set[Place] = set()  # with `generateName` as the name, if that was used
+        self._made: set[Place] = set()
 
     def note(self, writes: Iterable[Request]) -> None:
         for write in writes:
@@ -58,8 +58,7 @@ class Slate:
             for item in listed["items"] or ():
                 meta = item["metadata"]
                 place = Place(group, resource, meta.get("namespace", ""), meta["name"])
-                prefix = place._replace(name=meta.get("generateName", ""))
-                if place in self._made or prefix in self._made:
+                if place in self._made:
                     found[place] = named | item
                     self.uids.add(meta["uid"])
         return found
@@ -72,8 +71,7 @@ class Slate:
                     self._remove(place, left[place])
 
     def _has(self, place: Place) -> bool:
-        generated = place._replace(name=place.name[:-5])
-        return place in self._made or generated in self._made or place.resource == "events"
+        return place in self._made or place.resource == "events"
 
     def _remove(self, place: Place, obj: Json) -> None:
         within = f"/namespaces/{place.namespace}" if place.namespace else ""
@@ -117,7 +115,4 @@ def _place(write: Request) -> Place | None:
     group = write.path.split("/")[2] if write.path.startswith("/apis/") else ""
     if group in _LASTING_GROUPS:
         return None
-    name = write.name
-    if not name and write.code == 201:
-        name = write.json()["metadata"]["generateName"]
-    return Place(group, write.resource, write.namespace, name)
+    return Place(group, write.resource, write.namespace, write.name)

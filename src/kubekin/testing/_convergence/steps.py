@@ -1,17 +1,26 @@
-"""The cluster that steps are given."""
+"""Steps, and the cluster that they are given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any, TypeAlias, TypeVar
 
 from kubekin._controlplane import Cluster
 from kubekin._controlplane.connection import Connection
 from kubekin._controlplane.kubeconfig import Access
 from kubekin._engine import marks
-from kubekin._errors import ApiError
+from kubekin._errors import ApiError, KubekinError
 from kubekin.testing._relay.relay import Relay
 
 T = TypeVar("T")
 Step: TypeAlias = Callable[[Cluster], object]
+
+
+def perform(step: Step, cluster: Cluster) -> None:
+    result = step(cluster)
+    if isinstance(result, Coroutine | Generator):
+        result.close()
+        raise KubekinError(
+            "a step must be a plain function: an async one or a generator never runs"
+        )
 
 
 class StepCluster(Cluster):

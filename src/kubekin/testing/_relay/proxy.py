@@ -1,6 +1,7 @@
 """A relay's server. Everything here runs on the relay's own event loop."""
 
 import asyncio
+import gzip
 import socket
 import ssl
 import time
@@ -25,7 +26,7 @@ from kubekin.testing._relay.faults import (
     LoseResponse,
     Stall,
 )
-from kubekin.testing._relay.requests import Request, parse
+from kubekin.testing._relay.requests import Request, name_in, parse
 
 T = TypeVar("T")
 
@@ -168,10 +169,15 @@ class Proxy:
                 data=request._body or None,
                 allow_redirects=False,
             ) as answer:
-                request.code = answer.status
                 if request.verb == "watch" and answer.status == 200:
+                    request.code = 200
                     return await self._stream(client, request, answer)
-                body = await answer.read()
+                try:
+                    body = await answer.read()
+                    if answer.status == 201 and not request.name:
+                        request.name = _generated_name(answer, body)
+                finally:
+                    request.code = answer.status
         except _UPSTREAM_FAILURES:
             return _break(client)
         if request.is_write and answer.status < 300:
@@ -234,6 +240,12 @@ async def _read_events(answer: aiohttp.ClientResponse, stream: _Stream) -> None:
         stream.put(None)
     except _UPSTREAM_FAILURES as error:
         stream.put(error)
+
+
+def _generated_name(answer: aiohttp.ClientResponse, body: bytes) -> str:
+    if answer.headers.get("Content-Encoding") == "gzip":
+        body = gzip.decompress(body)
+    return name_in(body)
 
 
 async def _lag(stalls: list[Fault], arrival: float) -> None:

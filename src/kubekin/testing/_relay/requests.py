@@ -17,9 +17,10 @@ class Request:
     """A request that came to a `Relay`, as the API server would name it. Do not construct one.
 
     `verb` is as in RBAC, and `resource` is the plural; discovery is a `get` with no `resource`.
-    `subresource`, `namespace` and `name` are `""` where there is none. `path` and `query` are the
-    URL's. `code` is the HTTP status of the answer, even of one that the client never saw, and
-    `None` while there is none. `time` is that of its arrival, by `time.monotonic`.
+    `subresource`, `namespace` and `name` are `""` where there is none; a generated name comes with
+    the answer. `path` and `query` are the URL's. `code` is the HTTP status of the answer, even of
+    one that the client never saw, and `None` while there is none. `time` is that of its arrival, by
+    `time.monotonic`.
     """
 
     verb: str
@@ -48,6 +49,12 @@ class Request:
         return msgspec.json.decode(self._body)
 
 
+def name_in(body: bytes) -> str:
+    with suppress(msgspec.DecodeError, LookupError, TypeError):
+        return str(msgspec.json.decode(body)["metadata"]["name"])
+    return ""
+
+
 def parse(method: str, path: str, query: Mapping[str, str], body: bytes) -> Request:
     parts = path.strip("/").split("/")
     parts = {"api": parts[2:], "apis": parts[3:]}.get(parts[0], [])
@@ -64,8 +71,7 @@ def parse(method: str, path: str, query: Mapping[str, str], body: bytes) -> Requ
         elif verb == "delete":
             verb = "deletecollection"
         elif verb == "create":
-            with suppress(msgspec.DecodeError, LookupError, TypeError):
-                name = msgspec.json.decode(body)["metadata"]["name"]
+            name = name_in(body)
     return Request(
         verb=verb,
         resource=resource,

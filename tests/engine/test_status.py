@@ -229,6 +229,14 @@ def test_a_field_stays_while_its_claimant_raises_after_a_restart(cluster, board,
     assert board() == {"b": "new"}
 
 
+def test_a_restart_that_waits_for_nothing_lasting_does_not_warn(cluster, board, caplog):
+    for name in "ab":
+        cluster.apply(thing(name, value={name: "set"}))
+    run_once(reporter(), cluster)
+    assert_quiet(reporter(), cluster)
+    assert "kept until" not in caplog.text
+
+
 def test_instances_with_different_limits_keep_each_others_claims(cluster, board):
     for name in "ab":
         cluster.apply(thing(name, value={name: "set"}, labels={"team": name}))

@@ -214,7 +214,7 @@ LISTED = Topology(targetables=[ITEM], sections=[Sections(ITEM, list)])
         (lambda: LISTED.of([manifest(ITEM, "a")]).nodes(), "must be a dict by name"),
         (lambda: TYPED.of([]).children(Gateway), "not the class Gateway"),
         (lambda: chain().children("shop/a"), "is not a locator"),
-        (lambda: chain().attached(item("a"), ITEM), "Item is no policy here"),
+        (lambda: chain().attached(item("a"), kind=ITEM), "Item is no policy here"),
     ],
 )
 def test_a_mistake_gets_one_line(mistake, message):

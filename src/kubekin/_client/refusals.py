@@ -19,6 +19,7 @@ MAX_MESSAGE = 2000
 # The ways in which the server quotes what it was sent.
 _QUOTED_VALUE = re.compile(r'Invalid value: "(?:[^"\\]|\\.)*"?')
 _DUMPED_VALUE = re.compile(r"(?:,? got |&?value\.|map\[|[{]).*", re.DOTALL)
+_LONG_VALUE = re.compile(r'Invalid value: (.{200,}[]}"]): ', re.DOTALL)
 _HOST_MISMATCH = (62, 64)  # OpenSSL's codes for a name and for an address
 _VALIDITY = (9, 10)  # and for a certificate that is not yet, or no longer, valid
 
@@ -68,6 +69,10 @@ def refusal(
     if secret and code in (400, 422, 500):
         message = _DUMPED_VALUE.sub(" [hidden]", _QUOTED_VALUE.sub("Invalid value", message))
         details = Details(name=details.name, kind=details.kind)
+    # A whole Pod template, quoted back, would push the reason that follows it past every limit.
+    for cause in (details.causes or ())[:20]:
+        if quoted := _LONG_VALUE.match(cause.message):
+            message = message.replace(quoted[0], "Invalid value: ")
     error = Refusal(code, one_line(message), reason=status.reason, causes=reasons)
     error.details = details
     error.retry_after = _seconds(retry_after) if retry_after else None

@@ -63,6 +63,8 @@ class Controller:
         self.held: dict[Subject, int] = {}  # dirty but held, in order, with a tick for since when
         self.parked: dict[Target[Any], None] = {}  # what waits for a watch or to be informed
         self.claims_on_peers = False
+        self._carries_status = False
+        self._stuck: dict[Subject, None] = {}  # the ignorant that time alone will not help
         self._said: set[str] = set()
         self._layouts: dict[Kind, Layout] = {}
 
@@ -116,12 +118,37 @@ class Controller:
             self._said.add(message)
             self.log.warning("%s", message)
 
-    def say_uninformed(self) -> None:
-        if self.spec.effect is None or any(subject.failure for subject in self.ignorant):
-            waiting = [str(subject) for subject in islice(self.ignorant, 3)]
+    def carry(self, target: "StatusTarget") -> None:
+        """Keep what an earlier process wrote on this target until every subject has spoken."""
+        self.parked[target] = None
+        self._carries_status = True
+        self._say_uninformed()
+
+    def fell_short(self, subject: Subject) -> None:
+        """A run ended without declaring all that the subject wants."""
+        lasting = subject.failure or (self.spec.effect is None and not self.lagging)
+        if lasting and subject in self.ignorant:
+            self._stuck[subject] = None
+            self._say_uninformed()
+
+    def has_heard(self, subject: Subject) -> None:
+        """There is no more to learn of what this subject wants."""
+        self.ignorant.pop(subject, None)
+        self._stuck.pop(subject, None)
+        self.check_informed()
+
+    def _say_uninformed(self) -> None:
+        if not self._carries_status:
+            return
+        waiting = [str(subject) for subject in islice(self._stuck, 3)]
+        if self.subject_view is not None and any(gap.refused for gap in self.subject_view.gaps()):
+            waiting.append("the watch of the subjects")
+        if self.subject_index is not None and self.subject_index.blind:
+            waiting.append("an object that the index cannot read")
+        if waiting:
             self.say_once(
                 "status written before the restart is kept until every subject has run cleanly; "
-                f"waiting for {', '.join(waiting) or 'the watch of the subjects'}"
+                f"waiting for {', '.join(waiting)}"
             )
 
     def activate(self) -> None:
@@ -236,8 +263,7 @@ class Controller:
     def _retire(self, subject: Subject, cause: Cause) -> None:
         self.engine.ledger.release(subject, cause.depth)
         self.held.pop(subject, None)
-        self.ignorant.pop(subject, None)
-        self.check_informed()
+        self.has_heard(subject)
 
     def _listed(self, namespace: str | None) -> bool:
         assert self.subject_view is not None

@@ -127,6 +127,8 @@ def finish(subject: Subject, run: Evaluation, error: BaseException | None, secon
             _wait(subject, str(error))
         else:
             _fail(subject, run, error)
+    if not subject.known:
+        controller.fell_short(subject)
     engine.ledger.observe(subject, run.output)
     engine.ledger.unpark(subject)
     engine.ran(subject, error)
@@ -145,8 +147,7 @@ def commit(subject: Subject, run: Evaluation, *, complete: bool) -> None:
     subject.complete = complete
     if complete and not subject.known:
         subject.known = True
-        subject.controller.ignorant.pop(subject, None)
-        subject.controller.check_informed()
+        subject.controller.has_heard(subject)
 
 
 def _wait(subject: Subject, what: str) -> None:

@@ -235,8 +235,7 @@ class StatusTarget(Target[StatusClaim]):
         if subject is not None and not subject.complete:
             subject.parked[self] = None
         elif not controller.informed and (subject not in self.claims or controller.claims_on_peers):
-            controller.parked[self] = None
-            controller.say_uninformed()
+            controller.carry(self)
         elif subject is not None or not controller.may_be_anothers_subject(self.view.kind):
             return set()
         return set(self._inherited)

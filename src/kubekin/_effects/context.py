@@ -57,7 +57,12 @@ class EffectContext(Reporter):
         if threading.get_ident() == self._thread:
             coroutine.close()
             raise KubekinError("ctx.wait is for threads: in an async effect, use await")
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        try:
+            running = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        except RuntimeError:  # the thread has outlived the operator
+            coroutine.close()
+            raise KubekinError("the operator has stopped") from None
+        return running.result()
 
     def _call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         if threading.get_ident() == self._thread:

@@ -67,9 +67,7 @@ class ObsoleteFinalizers:
         self._client = client
         self._prefix = f"{marks.FINALIZER_DOMAIN}{engine.operator}."
         self._current = {
-            marks.finalizer(engine.operator, spec.name)
-            for spec in specs
-            if spec.effect is not None and spec.effect.cleanup is not None
+            marks.finalizer(engine.operator, spec.name) for spec in specs if spec.cleans_up
         }
         self._pending: dict[tuple[View, Key], None] = {}
         self.problems: dict[tuple[View, Key], str] = {}

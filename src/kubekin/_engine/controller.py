@@ -38,8 +38,7 @@ class Controller:
         self.manager = marks.manager(engine.operator, spec.name)
         self.label = marks.controller_label(engine.operator, spec.name)
         self.partition = self._partition()
-        cleans_up = spec.effect is not None and spec.effect.cleanup is not None
-        self.finalizer = marks.finalizer(engine.operator, spec.name) if cleans_up else None
+        self.finalizer = marks.finalizer(engine.operator, spec.name) if spec.cleans_up else None
 
         self.subject_view: View | None = None
         self.subject_index: IndexState | None = None

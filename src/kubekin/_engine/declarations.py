@@ -221,6 +221,11 @@ class ControllerSpec:
         return self.subject is None or self.index is not None
 
     @property
+    def cleans_up(self) -> bool:
+        """And so keeps a finalizer on its subjects."""
+        return self.effect is not None and self.effect.cleanup is not None
+
+    @property
     def declarations(self) -> tuple[Declared, ...]:
         subject = () if self.subject is None else (self.subject,)
         return (*subject, *self.reads, *self.owns, *self.status)

@@ -15,10 +15,10 @@ class Failure(NamedTuple):
 
 
 def describe(error: BaseException) -> Failure:
-    report = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in report.stack if not _is_private(frame.filename)]
     if isinstance(error, TemporaryError | PermanentError):
         return Failure(str(error), "")
+    report = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in report.stack if not _is_private(frame.filename)]
     if isinstance(error, KubekinError):
         where = f" ({Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
         return Failure(f"{error}{where}", "")

@@ -175,7 +175,7 @@ class Target(Generic[C]):
             self.report(problem_from(gap.error, self.view.kind, f"watch {self.view.kind.kind}"))
 
     def succeeded(self) -> None:
-        self.problem, self.failures, self.retry_at = None, 0, 0.0
+        self._forget_failures()
         self.said = ("Fight",) if "Fight" in self.said and self.damper.fighting else ()
 
     def write_failed(self, error: KubekinError, doing: str) -> None:
@@ -220,6 +220,13 @@ class Target(Generic[C]):
 
     def redacted(self, text: str) -> str:
         return redact(text, (secret for subject in self.claims for secret in subject.secrets))
+
+    def _in_sync(self) -> None:
+        self._forget_failures()
+        self.damper.in_sync(self.controller.engine.clock.monotonic())
+
+    def _forget_failures(self) -> None:
+        self.problem, self.failures, self.retry_at = None, 0, 0.0
 
     def _announce(self, problem: Problem, subjects: list[Subject], *, event: bool) -> None:
         engine = self.controller.engine

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +14,11 @@ T = TypeVar("T")
 
 _READ_AS_EMPTY = frozenset({"metadata", "spec", "status", "labels", "annotations"})
 _SCALARS = frozenset({str, int, bool})
+
+
+def timestamp(utc: datetime) -> str:
+    """In whole seconds, as the server stores a time."""
+    return utc.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def to_wire(value: Any) -> Any:

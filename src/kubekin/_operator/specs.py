@@ -4,20 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from kubekin._cache.entry import Keep
-from kubekin._engine.declarations import (
-    ControllerSpec,
-    Declared,
-    Watch,
-    declared,
-)
+from kubekin._engine.declarations import ControllerSpec, Declared, Watch, declared
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Model
-
-if TYPE_CHECKING:
-    pass
 
 Kinds: TypeAlias = Sequence[Model | Watch[Any]]
 OPERATOR_NAME = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")

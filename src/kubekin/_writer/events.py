@@ -20,6 +20,7 @@ from kubekin._engine.reports import Notice, Ref, Stats, in_terminating_namespace
 from kubekin._engine.status.values import shortened
 from kubekin._errors import ApiError, KubekinError
 from kubekin._model.kinds import ApiResource, Json
+from kubekin._model.wire import timestamp
 
 log = logging.getLogger("kubekin")
 
@@ -112,7 +113,7 @@ class EventRecorder:
         stem = re.sub(r"[^a-z0-9]+", "-", about.name.lower())[:200].strip("-") or "event"
         name = f"{stem}.{digest}"
         manager = marks.manager(self._operator, "events")
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(datetime.now(UTC))
         stored = await self._client.get(_EVENTS, namespace, name)
         if stored is None:
             body = self._event(notice, name, now)

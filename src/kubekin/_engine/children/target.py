@@ -334,9 +334,8 @@ class ChildTarget(Target[ChildClaim]):
         )
 
     def _in_sync(self) -> None:
-        self.problem, self.failures, self.retry_at = None, 0, 0.0
+        super()._in_sync()
         self.leavers, self._replacing, self._cutoff = (), None, None
-        self.damper.in_sync(self.controller.engine.clock.monotonic())
         for subject in self.claims:
             if subject in self.refusals:
                 self.unsettle(subject)

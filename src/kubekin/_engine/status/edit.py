@@ -16,7 +16,6 @@ from kubekin._engine.status.values import (
     stamped,
 )
 from kubekin._model.kinds import Json
-from kubekin._model.schema import Schema
 
 # The server records no managers for an object until its first apply, and then uses this name.
 UNRECORDED = Managed("before-first-apply", False, "", "", {})
@@ -93,8 +92,7 @@ class Edit:
         for path in hollow:
             self.layout.remove(result, path)
             patches = patches or path in self.changed
-        schema = self.layout.schema or Schema.OPEN
-        filled = fill_required(result, schema)
+        filled = fill_required(result, self.layout.schema)
         # The server turns a status that an apply would empty into null, and refuses that.
         if patches or filled or not result:
             patch = merge_patch(self.live, result)
@@ -104,7 +102,7 @@ class Edit:
     def _is_hollow(self, status: Json, path: Path) -> bool:
         """An empty list, in an object that holds nothing else and so is better left out."""
         if self.wanted[path] == [] and len(path) == 1:  # or directly in the status, and optional
-            return path[0][2:] not in (self.layout.schema or Schema.OPEN).required
+            return path[0][2:] not in self.layout.schema.required
         if self.wanted[path] != [] or len(path) < 2 or path[-2][0] != "f":
             return False
         return normal(self.layout.find(status, path[:-1]), self.layout.schema_at(path[:-1])) is None

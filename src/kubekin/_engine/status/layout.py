@@ -28,17 +28,17 @@ def is_untracked(path: Path) -> bool:
 class Layout:
     def __init__(self, root: Schema, markers: Mapping[tuple[str, ...], Marker]) -> None:
         self.root = root
-        self.schema = root.field("status")
+        self.schema = root.field("status") or Schema.OPEN
         self.markers = markers
 
     def schema_at(self, path: Path) -> Schema:
-        schema = self.schema or Schema.OPEN
+        schema = self.schema
         for step in path:
             schema = (schema.field(step[2:]) or Schema.OPEN) if step[0] == "f" else schema.items
         return schema
 
     def pieces(self, status: Json) -> dict[Path, Any]:
-        return dict(self._fields(status, self.schema or Schema.OPEN, ()))
+        return dict(self._fields(status, self.schema, ()))
 
     def is_marked(self, path: Path, entry: Any) -> bool:
         """Whether a declaration says that this entry of a shared list is ours."""

@@ -18,6 +18,7 @@ from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Kind
+from kubekin._model.wire import timestamp
 
 if TYPE_CHECKING:
     from kubekin._engine.controller import Controller
@@ -215,7 +216,7 @@ class StatusTarget(Target[StatusClaim]):
             elif managed.manager != controller.manager:
                 others.append(managed)
         status = document.get("status")
-        now = controller.engine.clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(controller.engine.clock.now())
         live = status if isinstance(status, dict) else {}
         return Edit(self.layout, live, ours, others, now), manager
 
@@ -301,10 +302,6 @@ class StatusTarget(Target[StatusClaim]):
                 "add 'subresources: {status: {}}' to its CRD"
             )
             self.report(Problem("Invalid", message, kind))
-
-    def _in_sync(self) -> None:
-        self.problem, self.failures, self.retry_at = None, 0, 0.0
-        self.damper.in_sync(self.controller.engine.clock.monotonic())
 
     def describe_fight(self) -> str:
         if self._contested is None or self._contested[1] is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.support import CONFIG_MAP, INGRESS, SECRET, SERVICE, manifest
+from engine.support import CONFIG_MAP, INGRESS, SECRET, SERVICE, manifest, run_once
 from kubekin import Kind
 from kubekin._manifests.crds import crd_for
 from kubekin._operator import defined_models
@@ -18,13 +18,13 @@ ROOT = Path(__file__).parent.parent
 PAGES = ["docs/controllers.md", "docs/ownership.md", "docs/status.md", "docs/effects.md"]
 
 
-def example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def example(page, number=0):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[number]
 
 
-def saved(page, folder):
+def saved(page, folder, number=0):
     path = folder / f"{Path(page).stem}.py"
-    path.write_text(example(page))
+    path.write_text(example(page, number))
     return path
 
 
@@ -89,6 +89,37 @@ def test_status(cluster, load):
     assert cluster.get(INGRESS, "web")["status"]["loadBalancer"]["ingress"] == [{"ip": "192.0.2.1"}]
     reasons = [each["status"]["conditions"][0]["reason"] for each in cluster.list(kind)]
     assert reasons == ["Published", "Conflict"]
+
+
+def test_coming_from_kopf(cluster, tmp_path):
+    """Over objects that bear kopf's marks; kopf itself is not run."""
+    new, leave = (runpy.run_path(saved("docs/kopf.md", tmp_path, number)) for number in (0, 1))
+    bucket = new["Bucket"]
+    cluster.install_crds(crd_for(bucket))
+    kopfs = {
+        "finalizers": ["kopf.zalando.org/KopfFinalizerMarker"],
+        "annotations": {"kopf.zalando.org/last-handled-configuration": "{}", "note": "stays"},
+    }
+    owner = cluster.create(manifest(leave["BUCKET"], "a", metadata=kopfs))["metadata"]
+    reference = {"apiVersion": "example.com/v1", "kind": "Bucket", "name": "a", "controller": True}
+    adopted = {"ownerReferences": [{**reference, "uid": owner["uid"]}]}
+    child = manifest(SECRET, "a", metadata=adopted, data={"key": "b2xk"})
+    path = f"/api/v1/namespaces/{cluster.namespace}/secrets"
+    old = cluster.request("POST", path, child, params={"fieldManager": leave["OLD_MANAGER"]})
+
+    with Running(new["operator"], cluster.kubeconfig) as running:
+        running.settle()
+        run_once(leave["operator"], cluster)
+        running.settle()
+        meta, secret = cluster.get(bucket, "a").metadata, cluster.get(SECRET, "a")
+        assert (meta.finalizers, meta.annotations) == ([leave["OURS"]], {"note": "stays"})
+        assert (secret["metadata"]["uid"], secret["data"]) == (old["metadata"]["uid"], old["data"])
+        managers = [each["manager"] for each in secret["metadata"]["managedFields"]]
+        assert managers == ["kubekin/buckets/credentials"]
+        assert new["buckets"] == {owner["uid"]}
+        cluster.delete(bucket, "a")
+        cluster.wait(lambda: cluster.get(SECRET, "a") is None)
+    assert new["buckets"] == set()
 
 
 def test_effects(cluster, load):

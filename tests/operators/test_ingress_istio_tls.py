@@ -29,8 +29,7 @@ def tls(secret, *hosts):
 
 def test_the_gateway_gets_a_bare_copy_that_follows_rotation(world, caplog):
     caplog.set_level(logging.DEBUG)
-    world.cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
-    world.cluster._namespaces.append("shop")
+    world.cluster._make_namespace("shop")
     world.certificate(namespace="shop")
     extras = {"labels": {"theirs": "1"}, "annotations": {"theirs": "2"}}
     patch = {"metadata": extras, "data": encoded({"ca.crt": "authority"})}

@@ -1,17 +1,12 @@
 import pytest
 
-from kubekin import Kind
 from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator
+from operators.dns_policy_support import GATEWAY, GROUP, POLICY, RECORD
 from sweeps.support import names, put, sweep
 from upstream import crds_for
 
 pytestmark = [pytest.mark.sweep, pytest.mark.timeout(900)]
-
-GROUP = "gateway.networking.k8s.io"
-GATEWAY = Kind(f"{GROUP}/v1", "Gateway")
-POLICY = Kind("kuadrant.io/v1", "DNSPolicy")
-RECORD = Kind("kuadrant.io/v1alpha1", "DNSRecord")
 
 
 def gateway(cluster, address, *listeners):

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from engine.support import CONFIG_MAP, Thing, maker
-from kubekin import Operator
+from kubekin import Operator, ReplicaStatus, Resource, Struct, resource
 from kubekin._runtime import lease
 
 if clock := os.environ.get("LEASE_CLOCK"):
@@ -51,3 +51,27 @@ async def call(obj, ctx):
 @call.cleanup
 async def hang_up(obj, ctx):
     pass
+
+
+class RuleSpec(Struct):
+    text: str = ""
+
+
+class RuleStatus(Struct):
+    note: str | None = None
+    by_pod: list[ReplicaStatus] | None = None
+
+
+@resource("loads.test/v1", define=True, scope="Cluster")
+class Rule(Resource):
+    spec: RuleSpec = RuleSpec()
+    status: RuleStatus = RuleStatus()
+
+
+echoer = Operator("rules")
+
+
+@echoer.load(Rule, operation="serve")
+async def echo(obj, ctx):
+    """Each entry in `byPod` then says which subject it was made for."""
+    ctx.fail(obj.metadata.name)

@@ -9,32 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubekin import Kind, KubekinError, Operator, ReplicaStatus, Resource, Struct, resource
+from kubekin import Kind, KubekinError, Operator
 from kubekin._effects.by_pod import label_value, object_name
 from kubekin._manifests.crds import crd_for
+from kubekin._model.kinds import kind_of
 from kubekin._model.replicas import uid_field
 from kubekin._operator import defined_models
 from kubekin.models.core_v1 import ConfigMap, Secret
 from kubekin.models.meta_v1 import ObjectMeta
 from runtime.support import fetch, running_with
+from runtime.targets import Rule, RuleSpec
 
-GROUP = "loads.test/v1"
+GROUP = kind_of(Rule).api_version
 REPORT = Kind(GROUP, "RulePodStatus")
-
-
-class RuleSpec(Struct):
-    text: str = ""
-
-
-class RuleStatus(Struct):
-    note: str | None = None
-    by_pod: list[ReplicaStatus] | None = None
-
-
-@resource(GROUP, define=True, scope="Cluster")
-class Rule(Resource):
-    spec: RuleSpec = RuleSpec()
-    status: RuleStatus = RuleStatus()
 
 
 def rule(name, text="", **meta):
@@ -66,24 +53,24 @@ def by_pod(cluster, name):
     return cluster.get(Rule, name).status.by_pod or []
 
 
-def test_awkward_names_stay_distinct_and_reach_their_subjects(cluster, replica):
+def test_awkward_names_stay_distinct_and_reach_their_subjects(cluster, replica, launch):
     subjects = ["c", "b-c", "x" * 250, "x" * 249 + "y"]
     for name in subjects:
         cluster.apply(rule(name))
+    processes = [launch("runtime.targets:echoer", name) for name in ("a-b", "a")]
 
-    async def echo(obj, ctx):
-        ctx.fail(obj.metadata.name)
+    cluster.wait(lambda: all(len(by_pod(cluster, name)) == 2 for name in subjects), timeout=60)
+    for name in subjects:
+        entries = [(each.id, each.errors[0].message) for each in by_pod(cluster, name)]
+        assert entries == [("a", name), ("a-b", name)]
+    metas = [each["metadata"] for each in cluster.list(REPORT)]
+    assert len(metas) == 8
+    assert {"a--b-c", "a-b--c"} < {meta["name"] for meta in metas}
+    assert {meta["annotations"]["status.kubekin.dev/name"] for meta in metas} == set(subjects)
+    assert not any("ownerReferences" in meta for meta in metas)
 
-    with replica(echo, "a-b"), replica(echo, "a"):
-        cluster.wait(lambda: all(len(by_pod(cluster, name)) == 2 for name in subjects))
-        for name in subjects:
-            entries = [(each.id, each.errors[0].message) for each in by_pod(cluster, name)]
-            assert entries == [("a", name), ("a-b", name)]
-        metas = [each["metadata"] for each in cluster.list(REPORT)]
-        assert len(metas) == 8
-        assert {"a--b-c", "a-b--c"} < {meta["name"] for meta in metas}
-        assert {meta["annotations"]["status.kubekin.dev/name"] for meta in metas} == set(subjects)
-        assert not any("ownerReferences" in meta for meta in metas)
+    for each in processes:
+        each.stop()
     assert cluster.list(REPORT) == []
 
 

@@ -26,6 +26,11 @@ class Late(Resource):
     pass
 
 
+@resource("awaited.config-sync.test/v1", define=True)
+class Awaited(Resource):
+    pass
+
+
 @pytest.fixture
 def launch(cluster, tmp_path):
     cluster.install_crds(*map(crd_for, defined_models(operator)))
@@ -160,6 +165,16 @@ def test_readiness_retries(cluster, launch):
     assert status == 503
     assert "config is not loaded yet: group 'never.config-sync.test'" in text
     configure(cluster)
+    strict.ready()
+
+
+def test_a_replica_without_a_limit_on_retries_is_ready_once_the_kind_exists(cluster, launch):
+    configure(cluster, {"group": "awaited.config-sync.test", "version": "v1", "kind": "Awaited"})
+    strict = launch("strict", "--readiness-retries=-1")
+    reach(cluster, {"strict": (1, "UnknownKind")})
+    assert strict.get("/readyz")[0] == 503
+    cluster.install_crds(crd_for(Awaited))
+    reach(cluster, {"strict": (1,)})
     strict.ready()
 
 

@@ -11,6 +11,7 @@ from kubekin._engine.run import Run
 from kubekin._errors import KubekinError
 from kubekin._metacontroller import objects
 from kubekin._metacontroller.definition import Definition
+from kubekin._metacontroller.merge import with_metadata
 from kubekin._metacontroller.objects import Seen, controller_uid
 from kubekin._metacontroller.store import Outrun, Store
 from kubekin._model.kinds import Json, Kind
@@ -61,7 +62,7 @@ class Ownership:
         owners = document["metadata"].get("ownerReferences") or []
         if all(owner.get("uid") != self.parent.meta.uid for owner in owners):
             owners = [*owners, self.reference]
-        return document | {"metadata": document["metadata"] | {"ownerReferences": owners}}
+        return with_metadata(document, ownerReferences=owners)
 
     async def claim(self, run: Run, store: Store, kinds: Iterable[Kind]) -> dict[Ref, Seen]:
         """The parent's objects of these kinds, after adopting and releasing."""

@@ -8,7 +8,7 @@ from kubekin import Kind, Resource, resource
 from kubekin._manifests.crds import crd_for
 from kubekin._operator import defined_models
 from kubekin.operators.config_sync import operator
-from runtime.support import LEASE, POD, launcher
+from runtime.support import LEASE, POD, launcher, work
 
 TARGET = "kubekin.operators.config_sync"
 PATIENCE = 120  # outlasts a Lease, and a round of the garbage collector's discovery
@@ -79,10 +79,6 @@ def outcomes(process):
 
 def loads(process):
     return process.metric("controller_runtime_reconcile_total", controller="sync")
-
-
-def work(cluster):
-    return [write for write in cluster.writes() if write.resource != "leases"]
 
 
 def test_one_status_replica_aggregates_at_a_time(cluster, launch):

@@ -29,6 +29,10 @@ def fetch(port, path):
         return response.status, response.read().decode()
 
 
+def work(cluster):
+    return [write for write in cluster.writes() if write.resource != "leases"]
+
+
 def running_with(operator, kubeconfig, **options):
     """An operator in a thread, with any of the options that `kubekin run` has."""
     options.setdefault("lease_duration", LONG_LEASE)

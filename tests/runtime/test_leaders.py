@@ -21,14 +21,10 @@ from engine.support import (
     uid,
 )
 from kubekin import KubekinError, Operator
-from runtime.support import LEASE, TESTS, running_with
+from runtime.support import LEASE, TESTS, running_with, work
 
 MAKER = "runtime.targets"
 DEADLINE = 10  # of a Lease that lasts 15 s
-
-
-def work(cluster):
-    return [write for write in cluster.writes() if write.resource != "leases"]
 
 
 def lease(cluster, name="maker"):

@@ -139,3 +139,11 @@ def test_history_is_bounded(monkeypatch):
         sim.patch(Order, "c", {"spec": {"reads": f"s{number}"}})
     stories = [explain(sim._engine, past, f"order/{name}", None).stories[0] for name in "abc"]
     assert [len(story.history) for story in stories] == [0, 3, history.MOST_ENTRIES]
+
+
+def test_a_prune_is_in_the_history_of_the_subject_that_let_go():
+    sim = simulate(operator, order("a", config_map("x")))
+    past = history.History(sim._engine)
+    sim.apply(order("a"))
+    [story] = explain(sim._engine, past, "order/a", None).stories
+    assert "deleted ConfigMap default/x" in [text for _, text in story.history]

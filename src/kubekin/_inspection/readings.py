@@ -7,6 +7,7 @@ from typing import Any
 from kubekin._cache.entry import SECRET, Key
 from kubekin._cache.view import View
 from kubekin._engine.children.holding import Live
+from kubekin._engine.children.target import ChildTarget
 from kubekin._engine.derived import Node
 from kubekin._engine.engine import Engine
 from kubekin._engine.indexes import IndexRead
@@ -66,8 +67,9 @@ def subjects_behind(target: Target[Any]) -> tuple[list[Subject], list[str]]:
     if target.claims:
         return list(target.claims), []
     controller, entry = target.controller, target.view.entries.get(target.key)
-    if entry is None:
-        return [], []
+    if entry is None:  # just deleted, and its marks with it
+        leavers = target.leavers if isinstance(target, ChildTarget) else ()
+        return [s for s in leavers if not s.removed], [str(s) for s in leavers if s.removed]
     live = Live(controller, entry)
     subject = controller.by_mark.get(live.holder_mark if target.is_child else entry.meta.uid)
     if subject is not None:

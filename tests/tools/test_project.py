@@ -1,7 +1,8 @@
-"""`kubekin new`, and `kubekin dev` on what it makes."""
+"""`kubekin new`, `kubekin dev` on what it makes, and the pages that teach an author to test."""
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import pytest
 from kubekin._controlplane.waiting import wait
 from tools.support import spawn
 
+ROOT = Path(__file__).parents[2]
+
 
 @pytest.fixture
 def project(kubekin, tmp_path):
@@ -24,6 +27,18 @@ def project(kubekin, tmp_path):
 def edit(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def passing_tests(folder, **variables):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")} | variables
+    command = [sys.executable, "-m", "pytest", "-q"]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
 
 
 def test_a_new_project_s_tests_pass_on_the_wheel_that_it_carries(project, tmp_path):
@@ -38,12 +53,22 @@ def test_a_new_project_s_tests_pass_on_the_wheel_that_it_carries(project, tmp_pa
         "pytest11",
     }
 
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    environment["PYTHONPATH"] = str(tmp_path / "site")
-    command = [sys.executable, "-m", "pytest", "-q"]
-    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    assert "4 passed" in done.stdout
+    assert "4 passed" in passing_tests(project, PYTHONPATH=str(tmp_path / "site"))
+
+
+def test_the_tutorial_s_code_passes_its_tests(project):
+    children, tests = examples("tutorial.md")
+    with (project / "main.py").open("a") as code:
+        code.write(children)
+    (project / "tests/test_expose.py").write_text(tests)
+    assert "6 passed" in passing_tests(project)
+
+
+def test_the_examples_of_testing_pass(tmp_path):
+    for name in ("sites.py", "sites.yaml"):
+        shutil.copy(ROOT / "examples" / name, tmp_path)
+    (tmp_path / "test_sites.py").write_text("".join(examples("testing.md")))
+    assert "2 passed" in passing_tests(tmp_path)
 
 
 @pytest.mark.parametrize(("name", "message"), [("shops", "not empty"), ("My_Op", "as in 'my-op'")])
@@ -83,12 +108,17 @@ def test_dev_applies_explains_reloads_and_outlasts_mistakes(kubekin, project, tm
 
             source = code.read_text().replace("operator = =", "operator =")
             source = source.replace("    replicas: int", "    port: int = 80\n    replicas: int")
+            source = source.replace("ctx.keep()", "pass")
             code.write_text(source.replace('name="web"', 'name=f"web{site.spec.port}"'))
             shown(r"installed the CRDs of Website\n.*reloaded shops")
             shown(r"update Deployment default/shop")
             assert (
                 "Deployment default/shop" in kubekin("explain", "website/shop", "--from", url).out
             )
+
+            mended = sample.read_text().replace("[", "goodbye")
+            sample.write_text(mended.replace("settings: shop-settings", "settings: absent"))
+            shown(r"delete Deployment .* for Website default/shop, after a change to Website")
         finally:
             process.send_signal(signal.SIGTERM)
             print(log.read_text())
@@ -111,3 +141,13 @@ def test_dev_refuses_before_it_starts_anything(kubekin, project, monkeypatch, ar
     code, out, err = kubekin("dev", *arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_dev_ends_on_an_unknown_flag_since_no_save_would_mend_it(project, tmp_path):
+    log, arguments = tmp_path / "log", ["dev", "main.py", "--debug-listen", ":0", "--unknown"]
+    with spawn(*arguments, log=log, cwd=project) as process:
+        try:
+            assert process.wait(60) == 2
+        finally:
+            process.terminate()
+    assert "unrecognized arguments: --unknown" in log.read_text()

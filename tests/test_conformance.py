@@ -386,6 +386,24 @@ class TestStatus:
         parents = schema["openAPIV3Schema"]["properties"]["status"]["properties"]["parents"]
         assert parents.get("x-kubernetes-list-type", "atomic") == "atomic"
 
+    @pytest.mark.parametrize(
+        ("field", "reference"), [("parents", "parentRef"), ("ancestors", "ancestorRef")]
+    )
+    def test_a_list_of_parents_or_ancestors_cannot_be_keyed(self, cluster, field, reference):
+        """A reference tells the entries apart, so they are atomic in every route and policy."""
+        fields = {reference: {"type": "object"}, "controllerName": STRING}
+        entries = {"type": "object", "required": [*fields], "properties": fields}
+        listed = {"type": "array", "items": entries}
+        crd = definition(Kind(f"{GROUP}/v1", "Attached"))
+        root = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        root["properties"]["status"]["properties"][field] = listed
+        path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions?dryRun=All"
+        cluster.request("POST", path, crd)
+        listed |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [*fields]}
+        error = refusal(cluster.request, "POST", path, crd)
+        assert error.status == 422
+        assert "must be a scalar type" in str(error)
+
     def test_an_empty_apply_withdraws_from_an_ingress(self, cluster):
         cluster.apply(ingress())
         status = {"loadBalancer": {"ingress": [{"hostname": "a.example.com"}]}}

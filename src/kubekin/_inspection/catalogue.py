@@ -116,7 +116,7 @@ def loosened(schema: Json, kind: Kind) -> Json:
         if name != "metadata":
             _open(field)
     schema[_OPEN] = True
-    # Models do not record which lists have keys, and `within=` is mostly about this one.
+    # An author's own model seldom gives a list's keys, and `within=` is mostly about this one.
     listeners = schema["properties"].get("status", {}).get("properties", {}).get("listeners")
     if kind.group == GATEWAY_API and listeners and "name" in listeners["items"].get("required", ()):
         listeners |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}

@@ -199,8 +199,8 @@ class DryRun:
     def _as_given(self, request: Request, earlier: Json | None) -> Json:
         given = request.body["metadata"]
         identity = {name: given[name] for name in ("name", "namespace") if name in given}
-        blank = request.body | {"metadata": identity | {"uid": str(uuid.uuid4()), "generation": 1}}
-        blank = {name: blank[name] for name in ("apiVersion", "kind", "metadata")}
+        blank = {name: request.body[name] for name in ("apiVersion", "kind")}
+        blank["metadata"] = identity | {"uid": str(uuid.uuid4()), "generation": 1}
         return ownership.applied(earlier or blank, request.body, ANYTHING, request.manager)
 
     def _is_new(self, kind: Kind, key: Key) -> bool:

@@ -54,14 +54,15 @@ class History:
             self._note(subject, f"{did} {Ref(target.view.kind, *target.key)}")
 
     def _ran(self, subject: Subject, error: BaseException | None) -> None:
-        text = f"ran after {some(causes_of(subject))}"
+        causes = causes_of(subject)
+        text = f"ran after {some(causes)}"
         if isinstance(error, Blocked):
             text += f", and waited for {redact(str(error), secrets_of(subject))}"
         elif error is not None:
             text += f", and failed: {subject.failure}"
         past = self._note(subject, text)
         if any(not cause.depth for cause in subject.last_causes):
-            past.origin = causes_of(subject)[0]
+            past.origin = causes[0]
 
     def _note(self, subject: Subject, text: str) -> _Past:
         name = _name_of(subject)

@@ -22,7 +22,7 @@ from kubekin._inspection.objects import CRD, kind_in
 from kubekin._model.kinds import ApiResource, Json, Kind
 from kubekin._model.schema import Schema
 from kubekin._model.selectors import fields_match
-from kubekin._model.wire import canonical
+from kubekin._model.wire import canonical, timestamp
 
 _DEFAULT_NAMESPACE = "default"
 
@@ -129,7 +129,7 @@ class Memory:
 
     def _blank(self, kind: Kind, key: Key, given: Json) -> Json:
         uid = uuid.uuid5(uuid.NAMESPACE_URL, f"{Ref(kind, *key)} {next(self._serials)}")
-        born = self._clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        born = timestamp(self._clock.now())
         made = {"uid": str(uid), "generation": 1, "creationTimestamp": born}
         metadata: Json = {"name": key[1], **({"namespace": key[0]} if key[0] else {})}
         metadata |= {name: given.get(name) or value for name, value in made.items()}

@@ -370,6 +370,15 @@ def test_records_last_as_long_as_a_finalizer_holds_their_policy(shop):
     shop.cluster.wait(lambda: shop.records() == {})
 
 
+def test_records_stay_when_their_policy_orphans_them(shop):
+    shop.policy()
+    before = {name: uid(record) for name, record in shop.records().items()}
+    shop.cluster.delete(POLICY, "p", propagation="Orphan")
+    shop.cluster.wait(lambda: shop.cluster.get(POLICY, "p") is None)
+    assert before.keys() == {"gw-api", "gw-web"}
+    assert {name: uid(record) for name, record in shop.records().items()} == before
+
+
 def test_a_name_that_two_listeners_spell_belongs_to_the_older_gateway(shop):
     shop.gateway({"c": "older.example.com"}, name="a-b")
     born = shop.cluster.get(Gateway, "a-b").metadata.creation_timestamp

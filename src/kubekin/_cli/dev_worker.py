@@ -23,7 +23,7 @@ from kubekin._engine.reports import Ref
 from kubekin._engine.target import Request
 from kubekin._errors import KubekinError
 from kubekin._inspection.explanation import DEV_ADDRESS
-from kubekin._inspection.history import History, action_of
+from kubekin._inspection.history import History
 from kubekin._inspection.listener import add_debug_listener
 from kubekin._inspection.readings import subjects_behind
 from kubekin._inspection.seeding import stand_ins_for
@@ -150,7 +150,7 @@ def _end_with_parent(line: socket.socket) -> None:
 
 
 def _tell(request: Request, history: History, terminal: Terminal) -> None:
-    target, action = request.target, action_of(request)
+    target, action = request.target, request.action
     subjects, gone = subjects_behind(target)
     if subjects := list(request.subjects) or subjects:
         origin = history.origin(subjects[0]) or "an earlier write"

@@ -142,8 +142,10 @@ class Client:
         *,
         manager: str,
         subresource: str = "",
+        dry_run: bool = False,
     ) -> bytes:
-        target = object_path(resource, namespace, name, subresource) + write_query(manager)
+        target = object_path(resource, namespace, name, subresource)
+        target += write_query(manager, dry_run=dry_run)
         return await self.transport.send("PATCH", target, encode(body), _MERGE)
 
     async def create(

@@ -11,6 +11,7 @@ from kubekin._engine.context import Context
 from kubekin._engine.declarations import ControllerSpec, Declared, Index
 from kubekin._engine.declaring import identity_of
 from kubekin._engine.operations import STATUS
+from kubekin._model.meta import SUBDOMAIN
 from kubekin._model.wire import to_wire
 
 log = logging.getLogger("kubekin")
@@ -19,15 +20,13 @@ POD = "status.kubekin.dev/pod"
 NAME = "status.kubekin.dev/name"
 NAMESPACE = "status.kubekin.dev/namespace"
 
-_PART = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-_OBJECT_NAME = re.compile(rf"{_PART}(\.{_PART})*")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
 
 
 def object_name(replica: str, subject: Key) -> str:
     """Dashes are doubled, so that a single one can only be a separator."""
     name = "-".join(part.replace("-", "--") for part in (replica, *subject) if part)
-    return _fit(name, 253, _OBJECT_NAME)
+    return _fit(name, 253, SUBDOMAIN)
 
 
 def label_value(text: str) -> str:

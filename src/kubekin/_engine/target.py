@@ -22,6 +22,12 @@ C = TypeVar("C")
 
 _QUICK_CONFLICTS = 3
 _LONGEST_RETRY = 30.0
+_DEEDS = {
+    "create": "created",
+    "update": "updated",
+    "delete": "deleted",
+    "status": "wrote the status of",
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +53,18 @@ class Request:
     @property
     def writes(self) -> bool:
         return self.verb in ("apply", "patch", "delete") and not self.dry_run
+
+    @property
+    def action(self) -> str:
+        """Of a write: `create`, `update`, `delete` or `status`."""
+        if self.subresource or self.verb == "delete":
+            return self.subresource or self.verb
+        return "update" if "uid" in self.body["metadata"] else "create"
+
+    @property
+    def deed(self) -> str:
+        """A write in words, once it has landed."""
+        return f"{_DEEDS[self.action]} {Ref(self.target.view.kind, *self.target.key)}"
 
 
 class Target(Generic[C]):

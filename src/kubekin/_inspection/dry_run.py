@@ -16,10 +16,8 @@ import msgspec
 
 from kubekin._cache.entry import Key, identify
 from kubekin._cache.source import Source
-from kubekin._client.bodies import encode
 from kubekin._client.client import Client
 from kubekin._client.discovery import Discovery
-from kubekin._client.paths import object_path, write_query
 from kubekin._client.settings import ClusterConfig
 from kubekin._client.transport import Transport
 from kubekin._engine.output import Address
@@ -184,15 +182,8 @@ class DryRun:
 
     def _try_status(self, request: Request, verb: str, body: Json) -> Json:
         place = (request.resource, *request.key)
-        if verb == "apply":
-            answer = self.client.apply(
-                *place, body, manager=request.manager, subresource="status", dry_run=True
-            )
-        else:
-            target = object_path(*place, "status") + write_query(request.manager, dry_run=True)
-            answer = self.client.transport.send(
-                "PATCH", target, encode(body), "application/merge-patch+json"
-            )
+        send = self.client.apply if verb == "apply" else self.client.merge_patch
+        answer = send(*place, body, manager=request.manager, subresource="status", dry_run=True)
         document: Json = msgspec.json.decode(self.wait(answer))
         return document
 

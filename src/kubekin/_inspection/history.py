@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from kubekin._engine.engine import Engine
 from kubekin._engine.redaction import redact
-from kubekin._engine.reports import Ref
 from kubekin._engine.run import Blocked
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request
@@ -17,12 +16,6 @@ from kubekin._inspection.terminal import some
 MOST_SUBJECTS = 1000
 MOST_ENTRIES = 12
 _LONGEST_ENTRY = 500
-_DEEDS = {
-    "create": "created",
-    "update": "updated",
-    "delete": "deleted",
-    "status": "wrote the status of",
-}
 
 
 @dataclass
@@ -49,9 +42,8 @@ class History:
 
     def wrote(self, request: Request) -> None:
         target = request.target
-        did = _DEEDS[action_of(request)]
         for subject in subjects_behind(target)[0][:MOST_ENTRIES]:
-            self._note(subject, f"{did} {Ref(target.view.kind, *target.key)}")
+            self._note(subject, request.deed)
 
     def _ran(self, subject: Subject, error: BaseException | None) -> None:
         causes = causes_of(subject)
@@ -76,9 +68,3 @@ class History:
 
 def _name_of(subject: Subject) -> tuple[str, str]:
     return subject.controller.name, subject.mark
-
-
-def action_of(request: Request) -> str:
-    if request.subresource or request.verb == "delete":
-        return request.subresource or request.verb
-    return "update" if "uid" in request.body["metadata"] else "create"

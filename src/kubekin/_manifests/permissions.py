@@ -91,7 +91,7 @@ def grants_for(footprint: Footprint, served: Callable[[Model], Served]) -> list[
         if spec.subject is not None and spec.owns and not spec.keyed:
             # Where admission checks it, this is the right to set blockOwnerDeletion.
             grants.update(on(spec.subject, ["update"], "finalizers"))
-        if spec.subject is not None and spec.effect and spec.effect.cleanup:
+        if spec.subject is not None and spec.cleans_up:
             grants.update(on(spec.subject, ["patch"]))
         if spec.load is not None:
             own = Declared(spec.load.status_model, at_home=True)

@@ -7,18 +7,9 @@ import msgspec
 from kubekin._errors import KubekinError
 from kubekin._metacontroller.golang import marshal
 from kubekin._model.kinds import Json
+from kubekin._model.meta import SYSTEM_METADATA
 
 LAST_APPLIED = "metacontroller.k8s.io/last-applied-configuration"
-SYSTEM_METADATA = (
-    "selfLink",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-)
 _MERGE_KEYS = ("containerPort", "port", "mountPath", "name", "uid", "ip", "path")
 
 

@@ -1,9 +1,23 @@
 """The parts of `meta/v1` that kubekin itself relies on."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
 from kubekin._model.struct import Struct
+
+SYSTEM_METADATA = (
+    "selfLink",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+)
+_PART = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+SUBDOMAIN = re.compile(rf"{_PART}(\.{_PART})*")  # the form of most objects' names
 
 
 class OwnerReference(Struct, omit_defaults=True, gc=False):

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 from kubekin._engine.declarations import Limits, namespace_names
 from kubekin._errors import KubekinError
+from kubekin._model.meta import SUBDOMAIN
 from kubekin._model.selectors import Labels, require_valid, selector_of
 from kubekin._writer.events import Budget
-
-_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-_SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
 
 class Address(NamedTuple):
@@ -57,7 +55,7 @@ class Options:
         if self.replica_namespace is not None:
             namespace_names([self.replica_namespace], "--replica-namespace")
         name = self.replica_id
-        if name is not None and (len(name) > 253 or not _SUBDOMAIN.fullmatch(name)):
+        if name is not None and (len(name) > 253 or not SUBDOMAIN.fullmatch(name)):
             raise KubekinError(
                 f"--replica-id: {name[:80]!r} could not name a Pod; use at most 253 lower-case "
                 "letters, digits, dots and dashes"

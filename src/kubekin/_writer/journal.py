@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from kubekin._engine.reports import Ref
 from kubekin._engine.target import Request
 
 log = logging.getLogger("kubekin")
@@ -32,7 +31,7 @@ class Journal:
             target = request.target
             subject = next(iter(request.subjects or target.claims), "")
             where = {"controller": target.controller.name, "subject": str(subject)}
-            log.info("%s %s", _deed(request), Ref(target.view.kind, *target.key), extra=where)
+            log.info("%s", request.deed, extra=where)
 
     def sum_up(self) -> None:
         if self._unsaid:
@@ -40,11 +39,3 @@ class Journal:
         if self._period is not None:
             self._period.cancel()
         self._count, self._unsaid, self._period = 0, 0, None
-
-
-def _deed(request: Request) -> str:
-    if request.subresource:
-        return "wrote the status of"
-    if request.verb == "delete":
-        return "deleted"
-    return "updated" if "uid" in request.body["metadata"] else "created"

@@ -9,20 +9,11 @@ from kubekin._cache.entry import SECRET, Key
 from kubekin._engine import marks
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind
+from kubekin._model.meta import SYSTEM_METADATA
 from kubekin._model.wire import canonical
 
 # A child is often built from the metadata of an object that was read.
-_SET_BY_THE_SERVER = (
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-    "generateName",
-)
+_NOT_COPIED = (*SYSTEM_METADATA, "generateName")
 
 
 class ChildClaim(NamedTuple):
@@ -70,7 +61,7 @@ def claim_for(
     if metadata.get("uid"):  # another object's owners and finalizers are not this one's
         metadata.pop("ownerReferences", None)
         metadata.pop("finalizers", None)
-    for name in _SET_BY_THE_SERVER:
+    for name in _NOT_COPIED:
         metadata.pop(name, None)
     if key[0]:
         metadata["namespace"] = key[0]

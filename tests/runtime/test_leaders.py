@@ -83,10 +83,12 @@ def test_a_killed_or_frozen_leader_is_replaced_and_changes_nothing_after(
     killed = launch(MAKER, "killed", *flags)
     killed.says("standing by")
 
-    # It is frozen with a write that it will repeat as soon as it can.
-    with relay.answer(503, verb="patch", resource="configmaps") as refusal:
+    # It is frozen with a write that it will repeat as soon as it can. Told to wait, it sends
+    # nothing meanwhile: a freeze between a write's check and its sending would let that one out.
+    with relay.answer(503, retry_after=1, verb="patch", resource="configmaps") as refusal:
         cluster.apply(thing("a", config_map("one", key="stale")))
         refusal.wait()
+        frozen.metric("kubekin_events_total")  # a turn of its loop, in which it reads the refusal
         frozen.pause()
         os.truncate(clock, DEADLINE)
         cut_short(cluster, 1)

@@ -237,6 +237,28 @@ def test_a_restart_that_waits_for_nothing_lasting_does_not_warn(cluster, board, 
     assert "kept until" not in caplog.text
 
 
+def test_waiting_for_the_watch_of_another_controller_does_not_warn(cluster, board, relay, caplog):
+    operator = Operator("reporter")
+
+    @operator.controller(Thing, status=[BOARD])
+    def report(obj, ctx):
+        ctx.status(ctx.require(BOARD, "board"), {"a": f"{len(ctx.problems())} problems"})
+
+    @operator.controller(INGRESS)
+    def other(obj, ctx):
+        pass
+
+    cluster.apply(thing("a"))
+    run_once(operator, cluster)
+    held = relay.hold(verb="list", resource="ingresses")
+    with Running(operator, relay.kubeconfig) as running:
+        with held:
+            cluster.wait(lambda: running.runs)
+        running.settle()
+    assert board() == {"a": "0 problems"}
+    assert "kept until" not in caplog.text
+
+
 def test_instances_with_different_limits_keep_each_others_claims(cluster, board):
     for name in "ab":
         cluster.apply(thing(name, value={name: "set"}, labels={"team": name}))

@@ -125,7 +125,10 @@ class Controller:
 
     def fell_short(self, subject: Subject) -> None:
         """A run ended without declaring all that the subject wants."""
-        lasting = subject.failure or (self.spec.effect is None and not self.lagging)
+        refused = any(gap.refused for gap in self._gaps())
+        # It may await a watch that shows no gap here: another controller's, or one a moment behind.
+        passing = self.lagging or (subject.awaits_watch and not refused)
+        lasting = subject.failure or (self.spec.effect is None and not passing)
         if lasting and subject in self.ignorant:
             self._stuck[subject] = None
             self._say_uninformed()

@@ -151,10 +151,11 @@ def commit(subject: Subject, run: Evaluation, *, complete: bool) -> None:
 
 
 def _wait(subject: Subject, what: str) -> None:
+    subject.failure = None
     if subject.waits_for != what:
-        level = logging.DEBUG if what.startswith("the watch") else logging.INFO
+        subject.waits_for = what
+        level = logging.DEBUG if subject.awaits_watch else logging.INFO
         log.log(level, "waiting for %s", what, extra=_where(subject))
-    subject.failure, subject.waits_for = None, what
 
 
 def _fail(subject: Subject, run: Evaluation, error: BaseException) -> None:

@@ -95,6 +95,10 @@ class Subject(Dependent):
         return self.holds > 0 or (self.landed and bool(self.batch))
 
     @property
+    def awaits_watch(self) -> bool:
+        return self.waits_for is not None and self.waits_for.startswith("the watch of ")
+
+    @property
     def rank(self) -> tuple[float, Any]:
         """The fixed order in which claims merge: oldest first."""
         return self.created, self.key

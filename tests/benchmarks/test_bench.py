@@ -55,21 +55,25 @@ def measured(tmp_path_factory):
     return {(each["workload"], each["contender"]): each["samples"] for each in stored}
 
 
+@pytest.mark.sweep
 def test_converging_takes_two_writes_a_subject_and_a_restart_none(measured):
     [run] = measured["converge", "kubekin"]
     assert (run["writes"], run["restart_writes"]) == (80, 0)
 
 
+@pytest.mark.sweep
 def test_changes_to_undeclared_fields_run_nothing(measured):
     [run] = measured["noise", "kubekin"]
     assert run["runs"] == 0
 
 
+@pytest.mark.sweep
 def test_a_change_runs_only_its_ten_readers(measured):
     [run] = measured["fan-out", "kubekin"]
     assert (run["runs"], run["writes"]) == (10, 10)
 
 
+@pytest.mark.sweep
 def test_other_contenders_keep_their_results(measured):
     assert measured["converge", "kopf"] == [{"writes": 1}]
 

@@ -57,6 +57,7 @@ def test_it_runs_logs_json_and_stops_cleanly_on_sigterm(cluster, site, tmp_path)
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.sweep
 def test_a_thousand_subjects_take_exactly_two_thousand_writes(cluster, site):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(site, (f"site-{number}" for number in range(1000))))

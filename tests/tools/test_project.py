@@ -41,6 +41,7 @@ def passing_tests(folder, **variables):
     return done.stdout
 
 
+@pytest.mark.sweep
 def test_a_new_project_s_tests_pass_on_the_wheel_that_it_carries(project, tmp_path):
     lines = (project / "requirements.txt").read_text().splitlines()
     [wheel] = [project / line for line in lines if not line.startswith("#")]
@@ -56,6 +57,7 @@ def test_a_new_project_s_tests_pass_on_the_wheel_that_it_carries(project, tmp_pa
     assert "4 passed" in passing_tests(project, PYTHONPATH=str(tmp_path / "site"))
 
 
+@pytest.mark.sweep
 def test_the_tutorial_s_code_passes_its_tests(project):
     children, tests = examples("tutorial.md")
     with (project / "main.py").open("a") as code:

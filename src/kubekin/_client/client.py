@@ -9,7 +9,14 @@ import msgspec
 from kubekin._client import lists
 from kubekin._client.bodies import encode, encode_for_apply, with_explicit_keys
 from kubekin._client.discovery import Discovery
-from kubekin._client.paths import collection_path, group_path, object_path, raw_target, write_query
+from kubekin._client.paths import (
+    apply_query,
+    collection_path,
+    group_path,
+    object_path,
+    raw_target,
+    write_query,
+)
 from kubekin._client.refusals import Refusal, one_line, unreachable
 from kubekin._client.settings import ClusterConfig
 from kubekin._client.transport import Transport
@@ -123,7 +130,7 @@ class Client:
         dry_run: bool = False,
     ) -> bytes:
         target = object_path(resource, namespace, name, subresource)
-        target += write_query(manager, force, dry_run)
+        target += apply_query(manager, force, dry_run)
         data = encode_for_apply(body)
         try:
             return await self.transport.send("PATCH", target, data, _APPLY)

@@ -44,8 +44,15 @@ def with_query(path: str, **query: object) -> str:
 
 
 @lru_cache(maxsize=1024)
-def write_query(manager: str, force: bool = False, dry_run: bool = False) -> str:
-    return with_query("", fieldManager=manager, force=force and "true", dryRun=dry_run and "All")
+def write_query(manager: str, dry_run: bool = False) -> str:
+    return with_query("", fieldManager=manager, dryRun=dry_run and "All")
+
+
+def apply_query(manager: str, force: bool, dry_run: bool) -> str:
+    # An apply refuses unknown fields whatever this says. To validate it, the server would only
+    # parse it a second time, looking for a repeated key.
+    query = f"{write_query(manager, dry_run)}&fieldValidation=Ignore"
+    return f"{query}&force=true" if force else query
 
 
 _UNUSABLE = re.compile(r"[/\ud800-\udfff]")

@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from client.support import b64, kubectl, until, who_am_i, write_kubeconfig
+from client.support import CONFIG_MAPS, b64, config_map, kubectl, until, who_am_i, write_kubeconfig
 from kubekin import ApiError, KubekinError
 from kubekin._client import config as config_module
 from kubekin._client import credentials, plugin
@@ -281,7 +281,7 @@ async def test_check_names_the_server_the_cause_and_the_mend(config):
         await Client(replace(config, server="https://127.0.0.1:tcp")).__aenter__()
 
 
-async def test_proxy_url(config, server, tmp_path):
+async def test_proxy_url(config, server, namespace, tmp_path):
     heads = []
 
     async def pipe(reader, writer):
@@ -308,6 +308,7 @@ async def test_proxy_url(config, server, tmp_path):
     async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
         async with Client(through("me:hunter2")) as client:
             assert (await who_am_i(client))["username"] == "admin"
+            await client.apply(CONFIG_MAPS, namespace, "a", config_map("a"), manager="m")
         async with Client(through("you:hunter2")) as client:
             with pytest.raises(UnreachableError, match="the proxy answered HTTP 407") as raised:
                 await client.check()

@@ -12,6 +12,7 @@ from http import HTTPStatus
 import aiohttp
 import msgspec
 
+from kubekin._client.answers import NotHttpError
 from kubekin._errors import ApiError, UnreachableError
 
 MAX_MESSAGE = 2000
@@ -135,7 +136,7 @@ def _explain(error: BaseException) -> str:
         cause = "no answer in time"
     elif isinstance(error, OSError) and error.errno in errno.errorcode:
         cause = os.strerror(error.errno or 0).lower()
-    elif isinstance(error, aiohttp.ClientResponseError):
+    elif isinstance(error, aiohttp.ClientResponseError | NotHttpError):
         cause = "the answer is not HTTP"
     else:
         cause = "the connection broke"

@@ -13,6 +13,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from kubekin._client.credentials import Credentials, Identity
+from kubekin._client.patches import CONNECT_SECONDS, PatchPool
 from kubekin._client.refusals import Refusal, one_line, refusal, unreachable
 from kubekin._client.settings import ClusterConfig
 from kubekin._errors import KubekinError, UnreachableError
@@ -25,9 +26,9 @@ MAX_WAIT_SECONDS = 60.0
 MAX_WARNINGS = 256
 NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
 
-_CONNECT_SECONDS = 10.0
 _RECONNECT_DELAYS = (0.05, 0.25)
 _MAX_ERROR_BODY = 2**20
+_LARGE_BODY = 2**20
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets\b")
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
@@ -43,22 +44,25 @@ class Transport:
     ) -> None:
         self._config = config
         try:
-            self._base = str(URL(config.server)).rstrip("/")
+            server = URL(config.server)
         except ValueError:
             raise KubekinError(f"{config.server!r} is not a URL; correct the server") from None
+        self._base = str(server).rstrip("/")
         self._timeout = timeout
         self._credentials = Credentials(config)
         self._warned: set[str] = set()
         self._headers = [
             ("User-Agent", _user_agent()),
             ("Accept", "application/json, */*"),
-            ("Accept-Encoding", "gzip" if config.compress else "identity"),
             *config.impersonation,
         ]
         self._requests = _session(_FencedConnector(before_write), timeout)
         self._streams = _session(aiohttp.TCPConnector(limit=0), None)
+        self._patches = PatchPool(server, config.tls_server_name, MAX_CONNECTIONS, before_write)
+        self._is_direct = config.proxy is None and server.raw_user is None
 
     async def close(self) -> None:
+        self._patches.close()
         await self._credentials.close()
         await self._requests.close()
         await self._streams.close()
@@ -76,6 +80,8 @@ class Transport:
         """The body of a successful answer. `target` is an escaped path with its query."""
 
         async def attempt(identity: Identity) -> bytes:
+            if method == "PATCH" and self._is_direct and body and len(body) < _LARGE_BODY:
+                return await self._patch(identity, target, body, content_type)
             response = await self._start(
                 self._requests, identity, method, target, body, content_type
             )
@@ -127,6 +133,29 @@ class Transport:
                 reconnects += 1
             await asyncio.sleep(delay * random.uniform(1, 1.25))
 
+    async def _patch(
+        self, identity: Identity, target: str, body: bytes, content_type: str
+    ) -> bytes:
+        headers = self._headers_for(identity, content_type, compress=False)
+        async with asyncio.timeout(self._timeout):
+            answer = await self._patches.send(identity.tls, target, headers, body)
+        self._log_warnings(answer.warnings)
+        if answer.status < 300:
+            return answer.body
+        raise _refusal(target, answer.status, answer.body[:_MAX_ERROR_BODY], answer.retry_after)
+
+    def _headers_for(
+        self, identity: Identity, content_type: str, *, compress: bool
+    ) -> tuple[tuple[str, str], ...]:
+        if self._requests.closed:
+            raise UnreachableError(f"the client for {self._config.server} is closed")
+        headers = [*self._headers, ("Accept-Encoding", "gzip" if compress else "identity")]
+        if identity.authorization:
+            headers.append(("Authorization", identity.authorization))
+        if content_type:
+            headers.append(("Content-Type", content_type))
+        return tuple(headers)
+
     async def _start(
         self,
         session: aiohttp.ClientSession,
@@ -136,18 +165,13 @@ class Transport:
         body: bytes | None = None,
         content_type: str = "",
     ) -> aiohttp.ClientResponse:
-        if session.closed:
-            raise UnreachableError(f"the client for {self._config.server} is closed")
-        headers = self._headers.copy()
-        if identity.authorization:
-            headers.append(("Authorization", identity.authorization))
-        if body is not None:
-            headers.append(("Content-Type", content_type))
+        content_type = "" if body is None else content_type
+        headers = self._headers_for(identity, content_type, compress=self._config.compress)
         response = await session.request(
             method,
             URL(self._base + target, encoded=True),
             headers=headers,
-            data=body if body is None or len(body) < 2**20 else io.BytesIO(body),
+            data=body if body is None or len(body) < _LARGE_BODY else io.BytesIO(body),
             ssl=identity.tls,
             server_hostname=self._config.tls_server_name,
             proxy=self._config.proxy,
@@ -160,12 +184,7 @@ class Transport:
             return response
         async with response:
             answer = await _read_past(response, _MAX_ERROR_BODY)
-        raise refusal(
-            response.status,
-            bytes(answer),
-            retry_after=response.headers.get("Retry-After"),
-            secret=_SECRET_PATH.match(target) is not None,
-        )
+        raise _refusal(target, response.status, bytes(answer), response.headers.get("Retry-After"))
 
     async def _only_once(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
@@ -203,10 +222,15 @@ class _FencedConnector(aiohttp.TCPConnector):
         return connection
 
 
+def _refusal(target: str, status: int, body: bytes, retry_after: str | None) -> Refusal:
+    secret = _SECRET_PATH.match(target) is not None
+    return refusal(status, body, retry_after=retry_after, secret=secret)
+
+
 def _session(connector: aiohttp.TCPConnector, timeout: float | None) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=connector,
-        timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_SECONDS),
+        timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=2**18,
         max_field_size=2**18,  # one Warning header can be this long

@@ -23,7 +23,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     from kubekin._metacontroller.supervisor import Supervisor
     from kubekin._runtime.instance import Instance
     from kubekin._runtime.listener import Listener
-    from kubekin._runtime.process import run_loop, until_signalled
+    from kubekin._runtime.process import calm_the_collector, run_loop, until_signalled
 
     supervisor = Supervisor(settings_of(flags))
     instance = Instance(supervisor.operator, options_of(flags), None)
@@ -41,6 +41,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     encoder = flags.zap_encoder or ("console" if flags.zap_devel else "json")
     name = "debug" if level > 0 else "error" if level < 0 else "info"
     configure_logs(name, as_json=encoder == "json")
+    calm_the_collector()
     run_loop(until_signalled(instance.run()))
     return 0
 

@@ -7,7 +7,7 @@ from kubekin._cache.view import View
 from kubekin._effects.context import EffectContext
 from kubekin._engine.controller import Controller
 from kubekin._engine.redaction import redact
-from kubekin._engine.reports import Problem, problem_from
+from kubekin._engine.reports import Problem, problem_from, watch_of
 from kubekin._engine.run import Blocked
 from kubekin._model.kinds import Json, Kind, Model, R
 from kubekin._model.replicas import ReplicaError
@@ -96,5 +96,5 @@ class LoadContext(EffectContext):
             run.track(view.kind)
         for view in views:
             if any(gap.error is None for gap in view.gaps()):
-                raise Blocked(f"the watch of {view.kind}")
+                raise Blocked(watch_of(view.kind))
         return {model: Mirror(run.controller, model) for model in models}

@@ -25,7 +25,7 @@ from kubekin._engine.indexes import IndexRead, IndexState
 from kubekin._engine.ledger import Ledger
 from kubekin._engine.reads import Reads
 from kubekin._engine.redaction import redact
-from kubekin._engine.reports import Cause, Notice, Ref, Stats
+from kubekin._engine.reports import Cause, Notice, Ref, Stats, watch_of
 from kubekin._engine.subject import Subject
 from kubekin._engine.target import Request, Target
 from kubekin._engine.timers import Clock, Timers
@@ -242,7 +242,7 @@ class Engine:
             log.log(logging.INFO if harmless else logging.WARNING, "%s", problem.message)
         if recovered:
             log.info("watching %s again", state.kind)
-        self.reads.invalidate(state.kind, Cause(f"the watch of {state.kind}"))
+        self.reads.invalidate(state.kind, Cause(watch_of(state.kind)))
         for controller in self.controllers:
             controller.schema_changed(state)
             controller.watches_changed()

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from kubekin._cache.cache import KindState
-from kubekin._engine.reports import Cause, Problem, problem_from
+from kubekin._engine.reports import Cause, Problem, problem_from, watch_of
 from kubekin._model.kinds import Kind
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Health:
         before = self.watches.pop(kind, [])
         if now:
             self.watches[kind] = now
-        self._engine.reads.invalidate(self, Cause(f"the watch of {kind}"))
+        self._engine.reads.invalidate(self, Cause(watch_of(kind)))
         return [problem for problem in now if problem not in before], bool(before and not now)
 
     def status_denied(self, target: "Target[Any]", denied: bool) -> None:

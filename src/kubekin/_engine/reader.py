@@ -11,7 +11,7 @@ from kubekin._engine.declaring import identity_of
 from kubekin._engine.derived import Call, Node
 from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reads import ObjectRead
-from kubekin._engine.reports import Problem, problem_from
+from kubekin._engine.reports import Problem, problem_from, watch_of
 from kubekin._engine.run import Missing, Run
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
@@ -131,14 +131,14 @@ class Reader:
             return True
         labels = obj.metadata.labels if isinstance(obj, Resource) else obj["metadata"].get("labels")
         if (labels or {}).get(CONTROLLER_LABEL) == controller.label and view.watches(ref.namespace):
-            raise self._run.blocked(f"the watch of {view.kind}")  # only it sees the field managers
+            raise self._run.blocked(watch_of(view.kind))  # only it sees the field managers
         return False
 
     def _problems(self) -> builtins.list[Problem]:
         health = self._run.controller.engine.health
         self._run.track(health)
         if pending := health.pending:
-            raise self._run.blocked(f"the watch of {pending[0]}")
+            raise self._run.blocked(watch_of(pending[0]))
         return health.problems
 
     def _obstacles(self, kind: Model, namespace: str | None) -> builtins.list[Problem]:
@@ -146,7 +146,7 @@ class Reader:
         self._run.track(view.kind)
         errors = [gap.error for gap in view.gaps(namespace)]
         if None in errors:
-            raise self._run.blocked(f"the watch of {view.kind}")
+            raise self._run.blocked(watch_of(view.kind))
         found = {problem_from(e, view.kind, f"watch {view.kind}") for e in errors if e is not None}
         return sorted(found, key=lambda problem: problem.message)
 

@@ -10,6 +10,8 @@ from kubekin._model.kinds import Kind
 
 Reason: TypeAlias = Literal["Forbidden", "NameTaken", "Invalid", "Conflict", "NotServed", "Other"]
 
+WATCH_OF = "the watch of "
+
 
 @dataclass(frozen=True, slots=True)
 class Problem:
@@ -30,6 +32,11 @@ def problem_from(error: KubekinError, kind: Kind, doing: str) -> Problem:
         elif error.status in (400, 413, 422) or _refused_by_schema(error):
             reason = "Invalid"
     return Problem(reason, f"cannot {doing}: {error}", kind)
+
+
+def watch_of(kind: Kind) -> str:
+    """As a cause, or as what a run waits for: `Subject.awaits_watch` knows it by these words."""
+    return f"{WATCH_OF}{kind}"
 
 
 def in_terminating_namespace(error: KubekinError) -> bool:

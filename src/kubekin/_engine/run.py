@@ -9,7 +9,7 @@ from kubekin._engine.declarations import Index
 from kubekin._engine.dynamic import DynamicWatch
 from kubekin._engine.indexes import IndexRead, IndexState
 from kubekin._engine.reads import Dependent, ObjectRead, QueryRead
-from kubekin._engine.reports import Ref
+from kubekin._engine.reports import Ref, watch_of
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Model, kind_of
 from kubekin._model.selectors import Selector
@@ -157,7 +157,7 @@ class Run:
         if gap is not None or view.optional:
             self.track(view.kind)
         if gap is not None:
-            raise self.blocked(f"the watch of {view.kind}")
+            raise self.blocked(watch_of(view.kind))
 
     def _objects(self, view: View, keys: Iterable[Key]) -> list[Any]:
         """A misfit is not absent: it reads as its last good version, and casts doubt."""

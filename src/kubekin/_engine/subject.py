@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kubekin._cache.entry import Key
 from kubekin._engine import marks
 from kubekin._engine.reads import Dependent, ObjectRead
-from kubekin._engine.reports import Cause, Notice, Ref
+from kubekin._engine.reports import WATCH_OF, Cause, Notice, Ref
 
 if TYPE_CHECKING:
     from kubekin._engine.controller import Controller
@@ -96,7 +96,7 @@ class Subject(Dependent):
 
     @property
     def awaits_watch(self) -> bool:
-        return self.waits_for is not None and self.waits_for.startswith("the watch of ")
+        return self.waits_for is not None and self.waits_for.startswith(WATCH_OF)
 
     @property
     def rank(self) -> tuple[float, Any]:

@@ -34,7 +34,7 @@ def problem_from(error: KubekinError, kind: Kind, doing: str) -> Problem:
     return Problem(reason, f"cannot {doing}: {error}", kind)
 
 
-def watch_of(kind: Kind) -> str:
+def watch_of(kind: Kind | str) -> str:
     """As a cause, or as what a run waits for: `Subject.awaits_watch` knows it by these words."""
     return f"{WATCH_OF}{kind}"
 

@@ -84,6 +84,16 @@ def test_the_client(cluster, operator):
     assert cluster.get(CONFIG_MAP, "x")
 
 
+def test_the_client_refuses_a_star_for_a_namespace(cluster, operator):
+    @operator.effect(Thing)
+    async def act(obj, ctx):
+        await ctx.client.list(CONFIG_MAP, namespace="*")
+
+    cluster.apply(thing("a"))
+    run_once(operator, cluster)
+    assert "leave namespace out" in cluster.events("a")[0].message
+
+
 def test_one_run_at_a_time_and_the_last_change_is_seen(cluster, operator):
     seen, gate = [], threading.Event()
 

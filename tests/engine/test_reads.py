@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.driver import Driver
-from engine.support import CONFIG_MAP, Thing, config_map
+from engine.support import CONFIG_MAP, SECRET, Thing, config_map, manifest, thing
 from kubekin import Kind, Operator, derived, index
 from kubekin.models.meta_v1 import LabelSelector, LabelSelectorRequirement
+from kubekin.testing import simulate
 
 
 class Reading:
@@ -264,3 +265,17 @@ def test_a_mistake_gets_one_line_that_names_the_mend(message, function, caplog):
     driver.run()
     (record,) = caplog.records
     assert (message in record.getMessage(), record.traceback) == (True, "")
+
+
+def test_a_star_for_a_namespace_is_refused_and_prunes_nothing():
+    operator = Operator("copies")
+
+    @operator.controller(Thing, reads=[SECRET], owns=[CONFIG_MAP])
+    def copy(obj, ctx):
+        for each in ctx.list(SECRET, namespace=obj.spec.value):
+            ctx.own(config_map(each["metadata"]["name"]))
+
+    sim = simulate(operator, [thing("a", value="default"), manifest(SECRET, "s")], strict=False)
+    sim.patch(Thing, "a", {"spec": {"value": "*"}})
+    assert len(sim.children(CONFIG_MAP)) == 1
+    assert "leave namespace out" in sim.events("a")[-1].message

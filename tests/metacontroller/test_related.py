@@ -101,6 +101,19 @@ def test_a_related_kind_that_may_not_be_watched_is_never_shown_as_empty(world, c
     assert list(sync.calls[0].request["related"]["Secret.v1"]) == ["s"]
 
 
+def test_a_star_is_a_namespace_with_nothing_in_it(world, cluster):
+    cluster.create(make(SECRET, "s"))
+    sync, customize = (
+        world.hook({}),
+        world.hook({"relatedResources": [rule(SECRET, namespace="*")]}),
+    )
+    world.composite(sync.spec("v2"), customize=customize.spec("v2"))
+    world.parent()
+    with world.run() as running:
+        running.settle()
+    assert shown(sync) == {"Secret.v1": []}
+
+
 def test_a_chained_hook_asks_for_just_the_services_that_ingresses_name(world, cluster):
     def follow(request):
         found = request["related"].get("Ingress.networking.k8s.io/v1", {}).values()

@@ -9,7 +9,7 @@ from kubekin._cache.entry import SECRET
 from kubekin._engine.declaring import identity_of, model_of
 from kubekin._errors import ApiError, KubekinError
 from kubekin._model.kinds import ApiResource, Json, Kind, Model, R, Resource, kind_of
-from kubekin._model.selectors import Labels, require_valid, selector_of
+from kubekin._model.selectors import Labels, refuse_wildcard, require_valid, selector_of
 from kubekin._model.wire import from_wire, to_wire
 
 if TYPE_CHECKING:
@@ -58,7 +58,8 @@ class Client:
     async def list(
         self, kind: Model, *, namespace: str | None = None, labels: Labels | None = None
     ) -> builtins.list[Any]:
-        """The objects in one namespace, or in all."""
+        """The objects in one namespace, or in all if none is given."""
+        refuse_wildcard(namespace)
         pages = self._connection.pages(
             await self._connection.resolve(kind_of(kind)),
             namespace=namespace or "",

@@ -176,3 +176,9 @@ def fields_match(text: str, document: Mapping[str, Any]) -> bool:
         if value is None or (text_form == wanted) != positive:
             return False
     return True
+
+
+def refuse_wildcard(namespace: str | None) -> None:
+    """Taken as a name it would list nothing; taken as all, a user's spec could widen a read."""
+    if namespace == "*":
+        raise KubekinError('"*" is not a namespace: leave namespace out to list in all of them')

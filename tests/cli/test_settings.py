@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from kubekin import KubekinError, Operator, Struct
-from kubekin._cli import target
+from kubekin._cli import flags, target
 from kubekin._cli.main import Parser, main
 from kubekin._cli.settings import parse_with_operator
 from kubekin._runtime.logs import TextFormatter
@@ -101,6 +101,40 @@ def test_a_setting_named_as_a_flag_of_run_is_refused(command, monkeypatch, capsy
     monkeypatch.setattr(target, "load_operator", lambda _: Operator("a", settings=Clashing))
     assert main([*command.split(), "op.py"]) == 2
     assert "'listen' would hide kubekin's own --listen" in capsys.readouterr().err
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Parses for `run` as a later release has it, with more flags."""
+    add_present_flags = flags.add_run_flags
+
+    def add_run_flags(parser):
+        add_present_flags(parser)
+        parser.add_argument("--mode", type=int, default=7, help="a newcomer")
+        parser.add_argument("--image", action="store_true")
+        parser.add_argument("--workers", type=int, default=1)
+
+    def parse(*words):
+        parser = Parser(prog="kubekin run")
+        add_run_flags(parser)
+        arguments, _, settings = parse_with_operator(parser, words)
+        return (arguments.mode, arguments.image, arguments.workers), settings
+
+    monkeypatch.setattr(flags, "add_run_flags", add_run_flags)
+    monkeypatch.setattr(target, "load_operator", {"op.py": Operator("a", settings=Settings)}.get)
+    return parse
+
+
+def test_a_later_flag_gives_way_to_a_setting_and_keeps_its_default(later):
+    parsed = later("--workers", "3", "--leader-elect", "op.py", "--mode", "fast", "--image=i")
+    assert parsed == ((7, False, 3), Settings(image="i", mode="fast"))
+
+
+def test_the_help_leaves_out_a_flag_that_gave_way(later, capsys):
+    with pytest.raises(SystemExit):
+        later("op.py", "--help")
+    shown = capsys.readouterr().out
+    assert "A_MODE" in shown and "a newcomer" not in shown
 
 
 def test_text_cannot_forge_a_log_line():

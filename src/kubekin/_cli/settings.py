@@ -7,12 +7,38 @@ from typing import Any
 
 import msgspec
 
-from kubekin._cli import flags, target
+from kubekin._cli import target
 from kubekin._cli.main import Parser
 from kubekin._errors import KubekinError
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator
 from kubekin._runtime.settings import Setting, describe_settings, read_settings, show
+
+# Both are frozen at the first release. An operator may have a setting of any other name, so a flag
+# that comes later gives way to it.
+_RESERVED = (
+    "--context",
+    "--debug-listen",
+    "--help",
+    "--kubeconfig",
+    "--leader-elect",
+    "--lease-duration",
+    "--listen",
+    "--log-format",
+    "--log-level",
+    "--namespace",
+    "--operation",
+    "--readiness-retries",
+    "--replica-id",
+    "--replica-namespace",
+    "--selector",
+)
+_KEPT_BY_COMMAND = {
+    "kubekin dev": ("--filename",),
+    "kubekin graph": ("--around", "--filename", "--output"),
+    "kubekin manifests": ("--image", "--name", "--read", "--replicas", "--watch-namespace"),
+    "kubekin plan": ("--filename", "--output"),
+}
 
 
 def parse_with_operator(
@@ -26,16 +52,12 @@ def parse_with_operator(
     parser.epilog = "An operator's settings are flags too; they follow TARGET."
     end = argv.index("--") if "--" in argv else len(argv)
     mixed, alone = argv[:end], argv[end + 1 :]
-    without_help = [word for word in mixed if word not in ("-h", "--help")]
-    try:
-        name = parser.parse_known_args(without_help)[0].target
-    except KubekinError:
-        parser.parse_args(mixed)  # prints the help, if that was asked for
-        raise
-    operator = target.load_operator(name)
+    # With no TARGET, parsing prints the help or raises.
+    operator = target.load_operator(_target_in(parser, mixed) or parser.parse_args(mixed).target)
     settings = describe_settings(operator)
-    _refuse_flags_of_run(settings)
-    texts = _docstrings(operator) if len(without_help) != len(mixed) else {}
+    _refuse_reserved_names(settings)
+    _give_way(parser, settings)
+    texts = _docstrings(operator) if "-h" in mixed or "--help" in mixed else {}
     hidden = _add_settings(parser, operator, settings, texts)
     arguments = parser.parse_args(mixed)
 
@@ -56,17 +78,32 @@ def settings_in(arguments: argparse.Namespace, operator: Operator) -> Struct | N
     return read_settings(operator, given)
 
 
-def _refuse_flags_of_run(settings: list[Setting]) -> None:
+def _target_in(parser: argparse.ArgumentParser, argv: Sequence[str]) -> str | None:
+    """Found without parsing, since a flag after it may turn out to be a setting of another type."""
+    words = iter(argv)
+    for word in words:
+        if not word.startswith("-"):
+            return word
+        action = parser._option_string_actions.get(word)
+        if action is not None and action.nargs != 0:
+            next(words, None)
+    return None
+
+
+def _refuse_reserved_names(settings: list[Setting]) -> None:
     """In every command, so that what `dev` and `manifests` accept does not fail in a Pod."""
-    run = Parser()
-    flags.add_run_flags(run)
     for setting in settings:
-        try:
-            run.add_argument(setting.flag)
-        except argparse.ArgumentError:
+        if setting.flag in _RESERVED:
             raise KubekinError(
                 f"the setting {setting.name!r} would hide kubekin's own {setting.flag}: rename it"
-            ) from None
+            )
+
+
+def _give_way(parser: argparse.ArgumentParser, settings: list[Setting]) -> None:
+    """A later flag loses only its name, so the command still finds its default."""
+    for flag in {each.flag for each in settings}.difference(_KEPT_BY_COMMAND.get(parser.prog, ())):
+        if (action := parser._option_string_actions.pop(flag, None)) is not None:
+            action.help = argparse.SUPPRESS
 
 
 def _docstrings(operator: Operator) -> dict[str, str]:

@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from kubekin._engine.declarations import Index, Watch, index
     from kubekin._engine.reader import Reader, derived
     from kubekin._engine.reports import Problem
-    from kubekin._errors import ApiError, KubekinError, PermanentError, TemporaryError
+    from kubekin._errors import (
+        ApiError,
+        KindNotServedError,
+        KubekinError,
+        PermanentError,
+        TemporaryError,
+        UnreachableError,
+    )
     from kubekin._model.kinds import Column, Kind, Resource, resource
     from kubekin._model.replicas import ReplicaError, ReplicaStatus
     from kubekin._model.struct import Struct
@@ -29,6 +36,7 @@ __all__ = [
     "EffectContext",
     "Index",
     "Kind",
+    "KindNotServedError",
     "KubekinError",
     "Lifespan",
     "Load",
@@ -43,6 +51,7 @@ __all__ = [
     "Resource",
     "Struct",
     "TemporaryError",
+    "UnreachableError",
     "Watch",
     "derived",
     "index",
@@ -51,7 +60,14 @@ __all__ = [
 
 # Loaded on first use: `kubekin --help` and the pytest plugin import this package too.
 _HOMES = {
-    "_errors": ("ApiError", "KubekinError", "PermanentError", "TemporaryError"),
+    "_errors": (
+        "ApiError",
+        "KindNotServedError",
+        "KubekinError",
+        "PermanentError",
+        "TemporaryError",
+        "UnreachableError",
+    ),
     "_model.kinds": ("Column", "Kind", "Resource", "resource"),
     "_model.struct": ("Struct",),
     "_engine.context": ("Child", "Claim", "Context"),

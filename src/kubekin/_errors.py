@@ -22,6 +22,10 @@ class ApiError(KubekinError):
         self.reason = reason
         self.causes = causes
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # An exception is rebuilt from its `args`, which hold the message alone.
+        return type(self), (self.status, str(self)), vars(self)
+
 
 class UnreachableError(KubekinError):
     """No answer came, so a write may or may not have happened."""

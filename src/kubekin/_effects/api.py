@@ -20,7 +20,10 @@ _MOST_SECRETS = 10_000  # a daemon's run never ends
 
 
 class Client:
-    """Direct, untracked calls to the API server. A refusal raises `ApiError`.
+    """Direct, untracked calls to the API server.
+
+    A refusal raises `ApiError`, no answer `UnreachableError`, and a kind that the server lacks
+    `KindNotServedError`.
 
     What it creates is not a child: it bears no marks and is never pruned. The namespace
     defaults to the subject's.

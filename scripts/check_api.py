@@ -30,10 +30,19 @@ MADE_BY_KUBEKIN = {
     "kubekin.Load",
     "kubekin.LoadContext",
     "kubekin.Mirror",
+    "kubekin.Problem",
     "kubekin.Reader",
+    "kubekin.testing.Account",
+    "kubekin.testing.Event",
+    "kubekin.testing.Fault",
+    "kubekin.testing.Request",
     "kubekin.testing.Simulation",
+    "kubekin.testing.Write",
+    "kubekin.topology.Acceptance",
+    "kubekin.topology.EffectivePolicy",
     "kubekin.topology.Graph",
     "kubekin.topology.Subgraph",
+    "kubekin.topology.Unresolved",
 }
 # Python supplies or calls these by itself, but griffe takes every such name for a promise.
 _MACHINERY = ("__doc__", "__hash__", "__post_init__", "__repr__", "__slots__")

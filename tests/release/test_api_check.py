@@ -177,7 +177,13 @@ def test_additions_and_private_changes_pass(released, copy):
         node.args.args.insert(1, ast.arg("added"))
     with editing(copy, ConfigMap) as node:
         node.body.append(statement("added: str | None = None"))
+    with editing(copy, kubekin.Problem) as node:
+        node.body.insert(1, statement("added: str"))
 
     changed = check_api.Surface(copy)
     assert changed.exports["kubekin.Column"].path == "kubekin._moved.Column"
     assert check_api.breakages(released, changed) == []
+
+
+def test_what_kubekin_makes_is_exported(released):
+    assert check_api.MADE_BY_KUBEKIN - released.classes.keys() == set()

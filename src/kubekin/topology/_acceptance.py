@@ -15,7 +15,7 @@ from kubekin.topology._nodes import has, section_names
 from kubekin.topology._stores import Store, memoised
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Acceptance:
     """What a policy's `Accepted` condition should say. It is true if the policy is accepted."""
 
@@ -84,16 +84,17 @@ def judge(
     """A policy's acceptance as far as some of its targets go. One good target is enough."""
     direct = store.layout.options(policy.kind)._direct
     if _seniority(store, policy) is None:
-        return Acceptance("Deleted", "the policy is deleted")
+        return Acceptance(reason="Deleted", message="the policy is deleted")
     if not targets:
         why = "; ".join(failure.message for failure in failures)
-        return Acceptance("TargetNotFound", why or "the policy names no target")
+        return Acceptance(reason="TargetNotFound", message=why or "the policy names no target")
     if direct:
         winners = {each for node in targets for each in _ranked(store, node, policy.kind)[:1]}
         if policy not in winners:
             return Acceptance(
-                "Conflicted", f"an older policy has the same target: {listed(winners)}"
+                reason="Conflicted",
+                message=f"an older policy has the same target: {listed(winners)}",
             )
     if (fault := fault_of(store, policy)) is not None:
-        return Acceptance("Invalid", fault)
-    return Acceptance("Accepted", "the policy is accepted")
+        return Acceptance(reason="Invalid", message=fault)
+    return Acceptance(reason="Accepted", message="the policy is accepted")

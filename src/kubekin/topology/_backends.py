@@ -33,20 +33,27 @@ class BackendLinker(Linker):
     ) -> Edge | Unresolved:
         service = _service(rule, ref)
         if service is None:
-            return Unresolved(rule, where, "InvalidKind", f"the backend {ref.name} is no Service")
+            return Unresolved(
+                source=rule,
+                field=where,
+                reason="InvalidKind",
+                message=f"the backend {ref.name} is no Service",
+            )
         shown, kind = f"Service {short_name(service)}", self.holder.kind.kind
         # Checked first, so that the reason tells nothing of another namespace's Services.
         if service.namespace != rule.namespace and not _granted(
             store, kind, rule.namespace, service
         ):
             message = f"no ReferenceGrant lets a {kind} in {rule.namespace} refer to {shown}"
-            return Unresolved(rule, where, "RefNotPermitted", message)
+            return Unresolved(source=rule, field=where, reason="RefNotPermitted", message=message)
         ports = _tcp_ports(store, service)
         if ports is None:
-            return Unresolved(rule, where, "BackendNotFound", f"there is no {shown}")
+            return Unresolved(
+                source=rule, field=where, reason="BackendNotFound", message=f"there is no {shown}"
+            )
         if ref.port is None or ref.port not in ports:
             message = f"{shown} has no TCP port {ref.port}" if ref.port else "no port is given"
-            return Unresolved(rule, where, "BackendNotFound", message)
+            return Unresolved(source=rule, field=where, reason="BackendNotFound", message=message)
         return Edge(rule, service.part(ports[ref.port]))
 
 

@@ -16,7 +16,7 @@ from kubekin.topology._locator import Locator
 from kubekin.topology._stores import Store
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class EffectivePolicy:
     """What the policies of one path come to."""
 
@@ -59,7 +59,11 @@ def effective_on(store: Store, kind: str, path: Sequence[Locator]) -> EffectiveP
     if not policies:
         return None
     rules = dict(sorted(rules.items()))
-    return EffectivePolicy(_values(rules), {n: rule.policy for n, rule in rules.items()}, policies)
+    return EffectivePolicy(
+        rules=_values(rules),
+        sources={n: rule.policy for n, rule in rules.items()},
+        policies=policies,
+    )
 
 
 def combined(store: Store, kind: str, path: Sequence[Locator]) -> tuple[_Rules, list[Locator]]:

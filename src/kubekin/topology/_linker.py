@@ -18,7 +18,7 @@ class Edge(NamedTuple):
     attachment: bool = False  # from a policy to its target
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Unresolved:
     """A reference that makes no edge."""
 
@@ -60,7 +60,7 @@ class Linker(ABC):
 
 
 def malformed(source: Locator, field: str, value: Malformed) -> Unresolved:
-    return Unresolved(source, field, "Malformed", value.why)
+    return Unresolved(source=source, field=field, reason="Malformed", message=value.why)
 
 
 def places(member: Member, namespace: str, name: str, section: str | None = None) -> list[Locator]:

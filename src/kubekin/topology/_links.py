@@ -29,9 +29,16 @@ class FunctionLinker(Linker):
                 yield Edge(found, holder)
             elif options:
                 message = f"there is no {kind} {short_name(options[0])}"
-                yield Unresolved(holder, field, "ParentNotFound", message)
+                yield Unresolved(
+                    source=holder, field=field, reason="ParentNotFound", message=message
+                )
             elif isinstance(given, Locator):
-                yield Unresolved(holder, field, "InvalidKind", f"{given} is not a {kind}")
+                yield Unresolved(
+                    source=holder,
+                    field=field,
+                    reason="InvalidKind",
+                    message=f"{given} is not a {kind}",
+                )
             else:
                 why = f"Expected a name or a Locator, got `{type(given).__name__}`"
                 yield malformed(holder, field, Malformed(why))

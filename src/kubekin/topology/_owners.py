@@ -55,7 +55,9 @@ class OwnerLinker(Linker):
             else:
                 yield Edge(found, holder)
                 continue
-            yield Unresolved(holder, owner.field, "ParentNotFound", message)
+            yield Unresolved(
+                source=holder, field=owner.field, reason="ParentNotFound", message=message
+            )
 
     def _owners(self, holder: Locator, obj: Any) -> Iterator[_Claimed | Unresolved]:
         for field, ref in entries(obj, _OwnerReference, "metadata", "ownerReferences"):

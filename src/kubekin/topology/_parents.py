@@ -32,7 +32,7 @@ class ClassLinker(Linker):
             yield Edge(named[0], holder)
         else:
             message = f"there is no GatewayClass {named[0].name}"
-            yield Unresolved(holder, where, "ParentNotFound", message)
+            yield Unresolved(source=holder, field=where, reason="ParentNotFound", message=message)
 
 
 class _ListenerSpec(Struct):
@@ -75,7 +75,9 @@ class ParentLinker(Linker):
             elif isinstance(hostnames, Malformed):
                 yield malformed(holder, where, Malformed(f"spec.hostnames: {hostnames.why}"))
             elif isinstance(edges := self._attach(store, holder, ref, hostnames), _Refusal):
-                yield Unresolved(holder, where, *edges)
+                yield Unresolved(
+                    source=holder, field=where, reason=edges.reason, message=edges.message
+                )
             else:
                 yield from edges
 

@@ -57,14 +57,16 @@ def follow(store: Store, policy: Locator, where: str, ref: TargetReference) -> E
     options = places_of(store.layout, policy, ref)
     if not options:
         message = f"a policy cannot attach to the kind {ref.kind} of the group {ref.group!r}"
-        return Unresolved(policy, where, "InvalidKind", message)
+        return Unresolved(source=policy, field=where, reason="InvalidKind", message=message)
     if ref.namespace and ref.namespace != policy.namespace:
         message = f"a policy cannot attach to anything in another namespace, {ref.namespace}"
-        return Unresolved(policy, where, "RefNotPermitted", message)
+        return Unresolved(source=policy, field=where, reason="RefNotPermitted", message=message)
     if found := next((node for node in options if has(store, node)), None):
         return Edge(policy, found, attachment=True)
     shown = f"{ref.kind} {short_name(options[0].whole)}"
     if any(has(store, node.whole) for node in options):
         message = f"{shown} has no section {ref.section_name}"
-        return Unresolved(policy, where, "TargetNotFound", message)
-    return Unresolved(policy, where, "TargetNotFound", f"there is no {shown}")
+        return Unresolved(source=policy, field=where, reason="TargetNotFound", message=message)
+    return Unresolved(
+        source=policy, field=where, reason="TargetNotFound", message=f"there is no {shown}"
+    )

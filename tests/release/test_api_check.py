@@ -14,6 +14,7 @@ import kubekin
 from kubekin.models.core_v1 import ConfigMap
 from kubekin.models.meta_v1 import ObjectMeta
 from kubekin.testing import Running
+from kubekin.testing._relay.faults import Match
 
 SOURCE = Path(kubekin.__file__).parents[1]
 
@@ -155,6 +156,44 @@ def test_breaking_changes_are_caught(released, copy):
     assert [line for line in expected if line not in found] == [], found
 
 
+def replace(copy, obj, old, new):
+    path = copy / Path(inspect.getfile(obj)).relative_to(SOURCE)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def test_changes_of_types_and_signatures_are_caught(released, copy, monkeypatch):
+    replace(copy, kubekin.Client, "async def delete(", "def delete(")
+    replace(copy, kubekin.Problem, '"NameTaken", ', "")
+    replace(copy, ObjectMeta, "generation: int | None", "generation: str | None")
+    replace(copy, Running, "timeout: float = 30", "timeout: int = 30")
+    replace(copy, Running, "def runs(self) -> int", "def runs(self) -> str")
+    replace(copy, kubekin.Reader, "-> builtins.list[Problem]", "-> set[Problem]")
+    replace(
+        copy, kubekin.Reader, "kind: Kind, name: str, *,", "kind: Kind, name: str, *, more: int,"
+    )
+    with editing(copy, Match) as node:
+        member(node, "times").target.id = "count"
+
+    changed = check_api.Surface(copy)
+    found = check_api.breakages(released, changed)
+    narrowed = "kubekin.testing.Running.settle(timeout): was float, is int"
+    expected = [
+        "kubekin.Client.delete: no longer async",
+        "kubekin.Problem.reason: no longer has 'NameTaken'",
+        "kubekin.models.meta_v1.ObjectMeta.generation: was int | None, is str | None",
+        narrowed,
+        "kubekin.testing.Running.runs: was int, is str",
+        "kubekin.Context.problems(): was list[Problem], is set[Problem]",
+        "kubekin.Reader.get(more): parameter was added as required",
+        "kubekin.testing.Relay.hold(times): parameter was removed",
+    ]
+    assert [line for line in expected if line not in found] == [], found
+
+    monkeypatch.setattr(check_api, "WIDENED", {narrowed})
+    assert set(found) - set(check_api.breakages(released, changed)) == {narrowed}
+
+
 def test_additions_and_private_changes_pass(released, copy):
     with editing(copy, inspect.getmodule(kubekin.Column)) as node:
         moved = member(node, "Column")
@@ -179,6 +218,13 @@ def test_additions_and_private_changes_pass(released, copy):
         node.body.append(statement("added: str | None = None"))
     with editing(copy, kubekin.Problem) as node:
         node.body.insert(1, statement("added: str"))
+    with editing(copy, Match) as node:
+        node.body.append(statement("added: str"))
+    replace(copy, kubekin.Problem, "Literal['Forbidden'", "Literal['Added', 'Forbidden'")
+    with editing(copy, inspect.getmodule(kubekin.Operator)) as node:
+        for each in ast.walk(node):
+            if isinstance(each, ast.Name) and each.id == "_Control":
+                each.id = "_Renamed"
 
     changed = check_api.Surface(copy)
     assert changed.exports["kubekin.Column"].path == "kubekin._moved.Column"

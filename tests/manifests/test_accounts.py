@@ -9,6 +9,8 @@ from kubekin import Kind
 from kubekin._model.kinds import kind_of
 from kubekin.models.gateway_v1 import Gateway
 from kubekin.operators import cert_issuer, cluster_ingress, config_sync, dns_policy, ingress_istio
+from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
+from kubekin.operators.ingress_istio import _istio
 from manifests.support import applied, container, manifests, only
 from runtime.support import kubeconfig_of, launcher
 from upstream import crds_for
@@ -46,8 +48,8 @@ def conditions(obj):
 
 
 def test_ingress_istio(cluster, deploy):
-    gateway, edge = kind_of(ingress_istio.Gateway), cluster.new_namespace()
-    cluster.install_crds(*crds_for(ingress_istio.Gateway, ingress_istio.VirtualService))
+    gateway, edge = kind_of(_istio.Gateway), cluster.new_namespace()
+    cluster.install_crds(*crds_for(_istio.Gateway, _istio.VirtualService))
     ingress_class = Kind(INGRESS.api_version, "IngressClass")
     cluster.apply(manifest(ingress_class, edge, spec={"controller": "kubekin.dev/istio"}))
     ports = [{"port": 80}]
@@ -100,8 +102,8 @@ def test_cert_issuer(cluster, deploy):
 
 
 def test_dns_policy(cluster, deploy):
-    cluster.install_crds(*crds_for(Gateway, dns_policy.DNSPolicy, dns_policy.DNSRecord))
-    gateway, policy, record = map(kind_of, (Gateway, dns_policy.DNSPolicy, dns_policy.DNSRecord))
+    cluster.install_crds(*crds_for(Gateway, DNSPolicy, DNSRecord))
+    gateway, policy, record = map(kind_of, (Gateway, DNSPolicy, DNSRecord))
     deploy(dns_policy, f"--watch-namespace={cluster.namespace}")
     listener = {"name": "web", "hostname": "web.example.com", "port": 80, "protocol": "HTTP"}
     cluster.apply(manifest(gateway, "a", spec={"gatewayClassName": "x", "listeners": [listener]}))

@@ -1,7 +1,7 @@
 import pytest
 
 from kubekin._metacontroller.models import MODELS
-from kubekin.operators.ingress_istio import Gateway
+from kubekin.operators.ingress_istio._istio import Gateway
 from kubekin.testing import Cluster
 from metacontroller.support import (
     COMPOSITE,

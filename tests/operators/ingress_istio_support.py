@@ -8,6 +8,7 @@ from datetime import datetime
 
 from kubekin import Kind
 from kubekin.operators import ingress_istio
+from kubekin.operators.ingress_istio import _istio
 from kubekin.testing import Running
 from upstream import crds_for
 
@@ -182,7 +183,7 @@ class World:
 @contextlib.contextmanager
 def running_world(cluster):
     """However a test leaves the cluster, a restart on it must write nothing."""
-    cluster.install_crds(*crds_for(ingress_istio.Gateway, ingress_istio.VirtualService))
+    cluster.install_crds(*crds_for(_istio.Gateway, _istio.VirtualService))
     with contextlib.closing(World(cluster)) as world:
         world.ingress_class(world.ours)
         world.start()

@@ -8,8 +8,9 @@ from kubekin._demos import dns_policy as demo
 from kubekin._demos.stage import Stage
 from kubekin.models.core_v1 import Namespace
 from kubekin.models.gateway_v1 import Gateway
-from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, Settings
+from kubekin.operators.dns_policy import Settings
 from kubekin.operators.dns_policy._endpoints import site_code
+from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
 from kubekin.testing import Cluster, ControlPlane
 from operators.dns_policy_support import (
     AFFECTED,

@@ -6,9 +6,11 @@ import pkgutil
 from pathlib import Path
 
 import pytest
+from msgspec import inspect as types
 
 import check_api
 import kubekin
+from kubekin._operator import defined_models
 
 PUBLIC_MODULES = [
     "kubekin",
@@ -54,6 +56,25 @@ def test_every_export_loads(name):
     module = importlib.import_module(name)
     assert module.__all__
     assert [each for each in module.__all__ if inspect.ismodule(getattr(module, each))] == []
+
+
+def structs_in(shape):
+    if isinstance(shape, types.StructType):
+        yield shape.cls
+    parts = [each.type for each in getattr(shape, "fields", ())] + [*getattr(shape, "types", ())]
+    parts += [getattr(shape, name, None) for name in ("type", "item_type", "value_type")]
+    for part in filter(None, parts):
+        yield from structs_in(part)
+
+
+@pytest.mark.parametrize("name", [each for each in PUBLIC_MODULES if ".operators." in each])
+def test_a_reference_operator_exports_its_own_models_whole_and_no_others(name):
+    module = importlib.import_module(name)
+    exports = [getattr(module, each) for each in module.__all__]
+    roots = filter(None, [module.operator._settings, *defined_models(module.operator)])
+    parts = {part for root in roots for part in structs_in(types.type_info(root))}
+    own = {part for part in parts if part.__module__.startswith(name)}
+    assert {each for each in exports if inspect.isclass(each)} == own
 
 
 def test_every_public_name_has_a_docstring(members):

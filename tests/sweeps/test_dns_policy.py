@@ -1,7 +1,8 @@
 import pytest
 
 from kubekin.models.gateway_v1 import Gateway
-from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator
+from kubekin.operators.dns_policy import operator
+from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
 from operators.dns_policy_support import GATEWAY, GROUP, POLICY, RECORD
 from sweeps.support import names, put, sweep
 from upstream import crds_for

@@ -1,6 +1,7 @@
 import pytest
 
-from kubekin.operators.ingress_istio import Gateway, Settings, VirtualService, operator
+from kubekin.operators.ingress_istio import Settings, operator
+from kubekin.operators.ingress_istio._istio import Gateway, VirtualService
 from operators.ingress_istio_support import (
     ADDRESS,
     CLASS,

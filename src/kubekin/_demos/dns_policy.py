@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from kubekin._demos.stage import Stage
 from kubekin._model.kinds import Json
 from kubekin.models.gateway_v1 import Gateway
-from kubekin.operators.dns_policy import DNSPolicy, DNSRecord, operator
+from kubekin.operators.dns_policy import operator
+from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
 from kubekin.operators.dns_policy._topology import topology
 from kubekin.topology import Graph, Locator
 

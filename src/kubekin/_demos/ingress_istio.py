@@ -4,7 +4,8 @@ from kubekin._demos.stage import Stage
 from kubekin._model.kinds import Json
 from kubekin.models.core_v1 import Service
 from kubekin.models.networking_v1 import Ingress
-from kubekin.operators.ingress_istio import Gateway, Settings, VirtualService, operator
+from kubekin.operators.ingress_istio import Settings, operator
+from kubekin.operators.ingress_istio._istio import Gateway, VirtualService
 
 _SETTINGS = Settings()
 _GATEWAYS = _SETTINGS.gateway_namespace

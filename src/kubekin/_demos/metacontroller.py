@@ -12,7 +12,7 @@ from kubekin._metacontroller.supervisor import Supervisor
 from kubekin._model.kinds import Json, Resource, resource
 from kubekin._model.struct import Struct
 from kubekin.models.networking_v1 import Ingress
-from kubekin.operators.ingress_istio import Gateway, VirtualService
+from kubekin.operators.ingress_istio._istio import Gateway, VirtualService
 
 _GATEWAYS = "istio-ingress"
 _ADDRESS = "192.0.2.1"

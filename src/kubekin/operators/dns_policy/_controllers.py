@@ -26,6 +26,7 @@ def missing_crds(ctx: Reader) -> list[str]:
 
 @operator.controller(
     DNSPolicy,
+    name="records",
     reads=[*topology.reads, Watch(Namespace, fields=f"metadata.name={CLUSTER_NAMESPACE}")],
     owns=[Watch(DNSRecord, optional=True)],
     status=[Watch(DNSPolicy, entries={"conditions.type": _CONDITIONS})],
@@ -75,7 +76,7 @@ def records(policy: DNSPolicy, ctx: Context) -> None:
     report(ctx, policy, outcomes, why_none=why_none)
 
 
-@operator.controller(_GATEWAYS, reads=topology.reads, status=[_GATEWAYS])
+@operator.controller(_GATEWAYS, name="affected", reads=topology.reads, status=[_GATEWAYS])
 def affected(gateway: Gateway, ctx: Context) -> None:
     if not missing_crds(ctx):
         topology.read(ctx).mark_affected(ctx, gateway, DNSPolicy)

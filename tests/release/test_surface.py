@@ -11,7 +11,9 @@ from msgspec import inspect as types
 import check_api
 import kubekin
 from kubekin._operator import defined_models
+from kubekin.testing import _plugin
 
+FIXTURE = type(pytest.fixture(lambda: None))
 PUBLIC_MODULES = [
     "kubekin",
     *(
@@ -95,3 +97,8 @@ def test_options_are_keyword_only(members):
         "kubekin.testing.Cluster.request(body)",
         "kubekin.testing.simulate(objects)",
     ]
+
+
+def test_the_pytest_fixtures():
+    fixtures = {name for name, each in vars(_plugin).items() if isinstance(each, FIXTURE)}
+    assert fixtures == {"cluster", "control_plane", "namespace", "relay"}

@@ -154,4 +154,6 @@ def test_every_mark_in_the_source_is_documented_and_stored():
     used = marks_in("\n".join(each.read_text() for each in files))
     assert used - marks_in((ROOT / "docs/marks.md").read_text()) == set()
     written_by_people = {"adopt", "chained-customize", "child-namespaces", "related-status"}
-    assert used - marks_in(STORED) == {f"kubekin.dev/{name}" for name in written_by_people}
+    # A format's file is never edited, so a new mark comes with a new format.
+    stored = "\n".join(each.read_text() for each in FOLDER.parent.glob("format_*/stored.yaml"))
+    assert used - marks_in(stored) == {f"kubekin.dev/{name}" for name in written_by_people}

@@ -1,5 +1,7 @@
 """The manual's examples are run as they stand."""
 
+import importlib
+import json
 import re
 import runpy
 import subprocess
@@ -7,15 +9,21 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
-from engine.support import CONFIG_MAP, INGRESS, SECRET, SERVICE, manifest, run_once
+from engine.support import CONFIG_MAP, DEPLOYMENT, INGRESS, SECRET, SERVICE, manifest, run_once
 from kubekin import Kind
 from kubekin._manifests.crds import crd_for
+from kubekin._model.kinds import kind_of
+from kubekin._model.wire import from_wire, to_wire
 from kubekin._operator import defined_models
-from kubekin.testing import Running
+from kubekin.operators import cert_issuer, cluster_ingress, config_sync, dns_policy, ingress_istio
+from kubekin.operators.dns_policy._kuadrant import DNSPolicy, DNSRecord
+from kubekin.testing import Running, simulate
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["docs/controllers.md", "docs/ownership.md", "docs/status.md", "docs/effects.md"]
+NAMESPACE = Kind("v1", "Namespace")
 
 
 def example(page, number=0):
@@ -54,6 +62,83 @@ def test_every_link_leads_to_a_page():
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
 
 
+def test_models(tmp_path, monkeypatch):
+    # Descriptions are read from the source, so the module must stay imported.
+    saved("docs/models.md", tmp_path).rename(tmp_path / "models_example.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    site = importlib.import_module("models_example").Site
+    schema = crd_for(site)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    assert schema["required"] == ["serviceName"]
+    assert schema["properties"]["serviceName"]["description"] == "The Service to publish."
+    assert from_wire(b'{"spec": {"serviceName": "web"}}', site).spec.replicas == 1
+
+
+def shown_in(page):
+    text = (ROOT / f"docs/operators/{page}.md").read_text()
+    (block,) = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    return yaml.safe_load(block)
+
+
+@pytest.mark.parametrize(
+    ("page", "model"),
+    [
+        ("cert-issuer", cert_issuer.CertIssuer),
+        ("cluster-ingress", cluster_ingress.ClusterIngress),
+        ("config-sync", config_sync.Config),
+        ("dns-policy", DNSPolicy),
+    ],
+)
+def test_an_operator_s_model_reads_every_field_of_its_example(page, model):
+    def within(part, whole):
+        if isinstance(part, dict):
+            return all(key in whole and within(part[key], whole[key]) for key in part)
+        return part == whole
+
+    shown = shown_in(page)
+    assert Kind(shown["apiVersion"], shown["kind"]) == kind_of(model)
+    assert within(shown["spec"], to_wire(from_wire(json.dumps(shown).encode(), model))["spec"])
+
+
+def test_cert_issuer():
+    places = [manifest(NAMESPACE, name) for name in ("default", "shop", "other")]
+    places.append(manifest(NAMESPACE, "blog", metadata={"labels": {"tls": "web"}}))
+    settings = cert_issuer.Settings(ca_namespace="default")
+    sim = simulate(cert_issuer.operator, [shown_in("cert-issuer"), *places], settings=settings)
+    made = [(each["metadata"]["namespace"], each["metadata"]["name"]) for each in sim.list(SECRET)]
+    assert made == [("blog", "web-tls"), ("default", "web-ca"), ("shop", "web-tls")]
+
+
+def test_cluster_ingress():
+    sim = simulate(cluster_ingress.operator, shown_in("cluster-ingress"))
+    assert sim.get(DEPLOYMENT, "router-public")["spec"]["replicas"] == 2
+    assert sim.get(SERVICE, "router-public")["spec"]["type"] == "LoadBalancer"
+
+
+def test_dns_policy():
+    kind = Kind("gateway.networking.k8s.io/v1", "Gateway")
+    listener = {"name": "api", "hostname": "api.example.com", "port": 80, "protocol": "HTTP"}
+    spec = {"gatewayClassName": "edge", "listeners": [listener]}
+    status = {
+        "addresses": [{"value": "192.0.2.1"}, {"value": "10.0.0.1"}],
+        "listeners": [{"name": "api", "attachedRoutes": 1, "conditions": []}],
+    }
+    gateway = manifest(kind, "store", "shop", spec=spec, status=status)
+    objects = [shown_in("dns-policy"), gateway, manifest(NAMESPACE, "kube-system")]
+    record = simulate(dns_policy.operator, objects).get(DNSRecord, "store-api", namespace="shop")
+    targets = {target for each in record.spec.endpoints for target in each.targets}
+    assert {"192.0.2.1", "eu.klb.api.example.com"} <= targets and "10.0.0.1" not in targets
+
+
+def test_ingress_istio():
+    backend = {"service": {"name": "web", "port": {"number": 80}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    rules = [{"host": "shop.example.com", "http": {"paths": paths}}]
+    ingress = manifest(INGRESS, "a", "shop", spec={"ingressClassName": "kubekin", "rules": rules})
+    sim = simulate(ingress_istio.operator, [shown_in("ingress-istio"), ingress])
+    made = sim.children(Kind("networking.istio.io/v1", "VirtualService"))
+    assert [each["metadata"]["name"] for each in made] == ["shop-example-com-951623a26f"]
+
+
 def test_controllers(cluster, load):
     module = load("docs/controllers.md")
     labels = {"labels": {"team": "red"}}
@@ -61,7 +146,7 @@ def test_controllers(cluster, load):
     settings = module["Settings"](directory=cluster.namespace)
     with Running(module["operator"], cluster.kubeconfig, settings=settings) as running:
         stage = {"metadata": {"labels": {"stage": "live"}}}
-        cluster.patch(Kind("v1", "Namespace"), cluster.namespace, stage)
+        cluster.patch(NAMESPACE, cluster.namespace, stage)
         running.settle()
     assert cluster.get(CONFIG_MAP, "team-red")["data"] == {f"web.{cluster.namespace}": "live"}
 

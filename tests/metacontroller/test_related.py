@@ -1,8 +1,9 @@
 """The customize hook."""
 
+import runpy
+
 from metacontroller.support import (
     CONFIG_MAP,
-    INGRESS,
     NAMESPACE,
     SECRET,
     SERVICE,
@@ -12,6 +13,7 @@ from metacontroller.support import (
     make,
     rule,
 )
+from test_manual import saved
 
 CHAINED = {"kubekin.dev/chained-customize": "true"}
 
@@ -114,12 +116,8 @@ def test_a_star_is_a_namespace_with_nothing_in_it(world, cluster):
     assert shown(sync) == {"Secret.v1": []}
 
 
-def test_a_chained_hook_asks_for_just_the_services_that_ingresses_name(world, cluster):
-    def follow(request):
-        found = request["related"].get("Ingress.networking.k8s.io/v1", {}).values()
-        names = [each["spec"]["defaultBackend"]["service"]["name"] for each in found]
-        return {"relatedResources": [rule(INGRESS), *(rule(SERVICE, names=[n]) for n in names)]}
-
+def test_a_chained_hook_asks_for_just_the_services_that_ingresses_name(world, cluster, tmp_path):
+    follow = runpy.run_path(saved("docs/metacontroller.md", tmp_path))["customize"]
     sync, customize = world.hook({}), world.hook(follow)
     world.composite(sync, customize=customize, annotations=CHAINED)
     for name in ("old", "new", "unnamed"):

@@ -84,6 +84,16 @@ def test_the_client(cluster, operator):
     assert cluster.get(CONFIG_MAP, "x")
 
 
+def test_a_dict_gets_a_generated_name(cluster, operator):
+    @operator.effect(Thing)
+    async def act(obj, ctx):
+        await ctx.client.create(config_map("x") | {"metadata": {"generateName": "made-"}})
+
+    cluster.apply(thing("a"))
+    run_once(operator, cluster)
+    assert any(each["metadata"]["name"].startswith("made-") for each in cluster.list(CONFIG_MAP))
+
+
 def test_the_client_refuses_a_star_for_a_namespace(cluster, operator):
     @operator.effect(Thing)
     async def act(obj, ctx):

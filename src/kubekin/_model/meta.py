@@ -35,7 +35,8 @@ class ObjectMeta(Struct, omit_defaults=True):
     """An object's identity, labels and annotations.
 
     `resourceVersion` and `managedFields` are left out: they change with every write, and would
-    wake every reader.
+    wake every reader. So are `generateName`, `deletionGracePeriodSeconds` and `selfLink`, which
+    would cost memory in every cached object. For a generated name, give `Client.create` a dict.
     """
 
     name: str = ""

@@ -1,5 +1,6 @@
 """Settings for the whole suite. The cluster fixtures come from kubekin's own pytest plugin."""
 
+import logging
 import os
 
 import pytest
@@ -17,3 +18,13 @@ def _no_ambient_cluster():
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         patch.delenv("KUBERNETES_SERVICE_PORT", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _root_logger_restored():
+    """A command run in this process logs to a captured stream, which closes with its test."""
+    handlers, level = logging.root.handlers[:], logging.root.level
+    yield
+    logging.root.handlers[:] = handlers
+    logging.root.setLevel(level)
+    logging.captureWarnings(False)

@@ -21,17 +21,15 @@ class Result(NamedTuple):
 
 @pytest.fixture
 def kubekin(capsys, monkeypatch):
-    """Runs a command in this process, and undoes what it does to logging."""
+    """Runs a command in this process, without pytest's log handlers."""
     monkeypatch.setattr(logging.root, "handlers", [])
-    level = logging.root.level
 
     def run(*arguments):
         capsys.readouterr()
         code = main(list(map(str, arguments)))
         return Result(code, *capsys.readouterr())
 
-    yield run
-    logging.root.setLevel(level)
+    return run
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from kubekin._controlplane.waiting import wait
 from kubekin.testing import check_convergence
 from kubekin.testing._convergence.life import Life
 from kubekin.testing._convergence.mortal import Mortal
+from kubekin.testing._convergence.slate import Slate
 
 
 def setting(value):
@@ -251,3 +252,26 @@ def test_after_the_fatal_write_nothing_lands_and_no_effect_finishes(cluster):
     life.close()
     assert [write.code for write in cluster.writes()] == [201] * 3
     assert finished == []
+
+
+def test_a_write_that_a_timer_makes_while_the_state_is_read_is_not_missed(cluster, monkeypatch):
+    late = threading.Event()
+    read = Slate.read
+
+    def declare(obj, ctx):
+        if not late.is_set():
+            ctx.requeue(0.05)
+        return config_map("x", late=str(late.is_set()))
+
+    def read_and_be_overtaken(slate, **options):
+        objects = read(slate, **options)
+        for place in objects:
+            if place.resource == "configmaps" and not late.is_set():
+                late.set()
+                where = {"name": place.name, "namespace": place.namespace}
+                wait(lambda w=where: cluster.get(CONFIG_MAP, **w)["data"] == {"late": "True"})
+        return objects
+
+    monkeypatch.setattr(Slate, "read", read_and_be_overtaken)
+    check_convergence(owning(declare), [setting(1)], cluster=cluster, rounds=1)
+    assert late.is_set()

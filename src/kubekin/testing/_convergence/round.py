@@ -142,11 +142,13 @@ class Round:
         life.settle()
         patience = time.monotonic() + _DELETION_PATIENCE
         for _ in range(_MOST_BURSTS):
+            # A timer can cause a write at any moment, also while the objects are being read.
+            sent = list(life.writes)
+            before = next((at for at, write in enumerate(sent) if not write.code), len(sent))
             while self._slate.awaits_kubernetes(objects := self._read()):
                 if time.monotonic() > patience:
                     break
                 time.sleep(0.02)
-            before = len(life.writes)
             life.settle()
             if life.operator.hurry():
                 life.settle()

@@ -157,7 +157,8 @@ def test_ownership(cluster, load):
     cluster.apply(manifest(kind, "a", spec={"shareWith": [other]}))
     with Running(operator, cluster.kubeconfig) as running:
         running.settle()
-    assert cluster.get(SECRET, "a")["data"] == cluster.get(SECRET, "a", namespace=other)["data"]
+    copy = cluster.get(SECRET, f"a.{cluster.namespace}.copy", namespace=other)
+    assert copy["data"] == cluster.get(SECRET, "a.password")["data"]
     assert cluster.get(kind, "a")["status"]["conditions"][0]["status"] == "True"
     assert len(cluster.writes()) == 3
 
@@ -217,3 +218,11 @@ def test_effects(cluster, load):
         cluster.delete(kind, "a")
         cluster.wait(lambda: cluster.get(kind, "a") is None)
         assert list(path.parent.iterdir()) == []
+
+
+def test_a_login_never_takes_a_copy_of_anothers_password_for_its_own(tmp_path):
+    operator = runpy.run_path(saved("docs/ownership.md", tmp_path))["operator"]
+    kind = Kind("example.com/v1", "Login")
+    sim = simulate(operator, [manifest(kind, "x", "a", spec={"shareWith": ["b"]})])
+    sim.apply(manifest(kind, "x", "b", spec={}))
+    assert len({each["data"]["password"] for each in sim.list(SECRET)}) == 2

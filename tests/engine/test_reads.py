@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.driver import Driver
-from engine.support import CONFIG_MAP, SECRET, Thing, config_map, manifest, thing
+from engine.support import CONFIG_MAP, SECRET, Thing, config_map, manifest, run_once, thing
 from kubekin import Kind, Operator, derived, index
 from kubekin.models.meta_v1 import LabelSelector, LabelSelectorRequirement
 from kubekin.testing import simulate
@@ -279,3 +279,31 @@ def test_a_star_for_a_namespace_is_refused_and_prunes_nothing():
     sim.patch(Thing, "a", {"spec": {"value": "*"}})
     assert len(sim.children(CONFIG_MAP)) == 1
     assert "leave namespace out" in sim.events("a")[-1].message
+
+
+@pytest.mark.parametrize("reads", [[], [CONFIG_MAP]])
+def test_a_wait_for_a_kind_that_is_only_owned_says_what_to_declare(reads, cluster, caplog):
+    operator = Operator("waits")
+
+    @operator.controller(Thing, reads=reads, owns=[CONFIG_MAP])
+    def need(obj, ctx):
+        ctx.require(CONFIG_MAP, "theirs")
+
+    cluster.apply(thing("a"))
+    with caplog.at_level("INFO"):
+        run_once(operator, cluster)
+    [said] = [each for each in caplog.messages if each.startswith("waiting for ConfigMap theirs")]
+    assert ("add ConfigMap to reads=[...]" in said) == (not reads)
+
+
+def test_a_reason_that_is_not_one_word_draws_a_warning(caplog):
+    operator = Operator("wordy")
+
+    @operator.controller(Thing, status=[Thing])
+    def report(obj, ctx):
+        ctx.condition(obj, "example.com/Fine", True, reason="All_Good:1,2")
+        ctx.condition(obj, "Ready", False, reason="Not ready yet")
+
+    simulate(operator, [thing("a")])
+    [said] = caplog.messages
+    assert "the reason of the condition 'Ready'" in said

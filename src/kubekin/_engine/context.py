@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import sys
 import traceback
 from collections.abc import MutableMapping
@@ -22,6 +23,7 @@ from kubekin._model.wire import to_wire
 T = TypeVar("T")
 
 _CONDITION_STATUS = {True: "True", False: "False", None: "Unknown"}
+_REASON = re.compile(r"[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
 
 
 class Child(Generic[T]):
@@ -131,6 +133,12 @@ class Reporter(Reader):
             "reason": reason or type.rpartition("/")[2],
             "message": message,
         }
+        if isinstance(reason, str) and reason and not _REASON.fullmatch(reason):
+            self._call(
+                self._run.controller.say_once,
+                f"the reason of the condition {type!r} is not one word, such as 'NotReady', so a "
+                "server will refuse it on most kinds: put the rest in message=",
+            )
         claim = {"conditions": [condition]}
         return Claim(
             self, self._call(self._run.claim_status, obj, claim, force=force, within=within)

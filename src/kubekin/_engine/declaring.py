@@ -43,6 +43,7 @@ class Evaluation(Run):
         document = to_wire(obj)
         if view.kind == SECRET:
             self.secrets.append(obj)
+            _refuse_text_as_data(obj)
         address = self._child_address(view, model, *name_of(document, view.kind))
         if not is_addressable(address[1]):
             raise KubekinError(f"{'/'.join(map(repr, address[1]))} cannot name a {view.kind.kind}")
@@ -164,6 +165,14 @@ class Evaluation(Run):
                     f"of {kind.kind}, so a claim that ends during a restart would stay: declare "
                     f"status=[Watch({kind.kind}, entries={entries!r})]"
                 )
+
+
+def _refuse_text_as_data(secret: Any) -> None:
+    """Text would be sent as if it were base64 already, and so might be stored as other bytes."""
+    if type(secret).__module__ == "kubekin.models.core_v1":
+        for name, value in (secret.data or {}).items():
+            if isinstance(value, str):
+                raise KubekinError(f"data[{name!r}] of a Secret must be bytes; text is string_data")
 
 
 def model_of(obj: Any) -> Model:

@@ -50,7 +50,11 @@ class Reader:
         found = self.get(kind, name, namespace=namespace)
         if found is None:
             place = f"{namespace}/{name}" if namespace else name
-            raise self._run.blocked(f"{kind_of(kind).kind} {place}", Missing)
+            noun, controller = kind_of(kind).kind, self._run.controller
+            view = controller.views.get(kind)
+            if view is not None and view is controller.owned.get(view.kind):
+                place += f" (only children are seen; for any other, add {noun} to reads=[...])"
+            raise self._run.blocked(f"{noun} {place}", Missing)
         return found
 
     @overload

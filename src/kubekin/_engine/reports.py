@@ -8,14 +8,19 @@ from typing import Literal, NamedTuple, TypeAlias
 from kubekin._errors import ApiError, KindNotServedError, KubekinError
 from kubekin._model.kinds import Kind
 
-Reason: TypeAlias = Literal["Forbidden", "NameTaken", "Invalid", "Conflict", "NotServed", "Other"]
+Reason: TypeAlias = Literal[
+    "Forbidden", "NameTaken", "NamespaceNotFound", "Invalid", "Conflict", "NotServed", "Other"
+]
 
 WATCH_OF = "the watch of "
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """Why something could not be written or watched. The message holds nothing volatile."""
+    """Why something could not be written or watched. The message holds nothing volatile.
+
+    A later release may give a reason of its own to something that is `Other` now.
+    """
 
     reason: Reason
     message: str
@@ -29,6 +34,8 @@ def problem_from(error: KubekinError, kind: Kind, doing: str) -> Problem:
     elif isinstance(error, ApiError):
         if error.status == 403 and not in_terminating_namespace(error):
             reason = "Forbidden"
+        elif error.status == 404 and str(error).startswith('namespaces "'):
+            reason = "NamespaceNotFound"
         elif error.status in (400, 413, 422) or _refused_by_schema(error):
             reason = "Invalid"
     return Problem(reason, f"cannot {doing}: {error}", kind)
@@ -45,8 +52,8 @@ def in_terminating_namespace(error: KubekinError) -> bool:
 
 def _refused_by_schema(error: ApiError) -> bool:
     """The server answers 500 to these, though trying again cannot help."""
-    text = str(error)
-    return error.status == 500 and ("typed patch object" in text or "too large" in text)
+    signs = ("typed patch object", "too large", "unable to convert unstructured object")
+    return error.status == 500 and any(sign in str(error) for sign in signs)
 
 
 class Ref(NamedTuple):

@@ -211,7 +211,7 @@ class Target(Generic[C]):
             self.unsure = False  # the server answers but will not tell, so do not wait for that
         problem = problem_from(error, self.view.kind, doing)
         problem = Problem(problem.reason, self.redacted(problem.message), problem.kind)
-        self.back_off(0.1 if problem.reason == "Other" else 0.5)
+        self.back_off(0.1 if problem.reason in ("Other", "NamespaceNotFound") else 0.5)
         self.report(problem, event=not in_terminating_namespace(error))
 
     def back_off(self, first: float) -> None:

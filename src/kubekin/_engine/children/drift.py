@@ -4,6 +4,7 @@ An edit takes a field out of our field set, whatever the server made of our valu
 as declared if its digest matches and we still own every declared path.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from kubekin._engine import marks
@@ -31,6 +32,18 @@ def same_by_value(declared: Json, live: Json, fields: Json) -> bool:
         and still_declared(declared, live, fields)
         and not _owns_more(content, _without_marks(fields))
     )
+
+
+def differing(declared: Any, live: Any, path: str = "") -> Iterator[str]:
+    """Where a declared value is not the live one, for a message. No value is shown."""
+    if isinstance(declared, dict) and isinstance(live, dict):
+        for name, value in (declared if path else _without_identity(declared)).items():
+            yield from differing(value, live.get(name), f"{path}.{name}" if path else name)
+    elif isinstance(declared, list) and isinstance(live, list) and len(declared) == len(live):
+        for at, pair in enumerate(zip(declared, live, strict=True)):
+            yield from differing(*pair, f"{path}[{at}]")
+    elif declared != live and (live is not None or not _within(declared, live)):
+        yield path
 
 
 def _without_identity(document: Json) -> Json:

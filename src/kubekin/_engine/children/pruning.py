@@ -97,7 +97,8 @@ def _lets_go(target: "ChildTarget", subject: Subject) -> bool:
         return False
     for child in subject.unsettled:
         if (problem := child.refusals.get(subject) or child.problem) is not None:
-            _say_waiting(target, f"{child.ref} is stuck: {problem.message}", [subject])
+            advice = "if it replaces nothing, own it with independent=True"
+            _say_waiting(target, f"{child.ref} is stuck ({advice}): {problem.message}", [subject])
             break
         if (entry := child.view.entries.get(child.key)) and entry.meta.deletion_timestamp:
             _say_waiting(target, f"{child.ref} is terminating, and must be made again", [subject])
@@ -106,7 +107,7 @@ def _lets_go(target: "ChildTarget", subject: Subject) -> bool:
 
 
 def _say_waiting(target: "ChildTarget", why: str, subjects: list[Subject]) -> None:
-    target.say("PruneWaiting", f"{target.ref} is not deleted yet: {why}", subjects)
+    target.say("PruneWaiting", f"{target.ref} is kept for now: {why}", subjects)
 
 
 def _confirm_a_miss(target: "ChildTarget", subject: Subject) -> Request | None:

@@ -13,6 +13,7 @@ from kubekin._engine import marks
 from kubekin._engine.children.acceptance import Acceptance
 from kubekin._engine.children.adoption import may_adopt, why_not_ours
 from kubekin._engine.children.claim import KEEP, ChildClaim
+from kubekin._engine.children.drift import differing
 from kubekin._engine.children.election import Arrangement, arrange, elect
 from kubekin._engine.children.holding import Holding, Live
 from kubekin._engine.children.pruning import plan_removal
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # No object has this version, so an apply that names it succeeds only as a create.
 _CREATE_ONLY = "1"
 _WHILE_OTHERS_DECIDE = 0.05
+_MOST_FIELDS_NAMED = 4
 
 
 class ChildTarget(Target[ChildClaim]):
@@ -212,8 +214,10 @@ class ChildTarget(Target[ChildClaim]):
             self._vouched, self._stranger = False, None
             if live and live.is_ours and claim.recreate and _may_be_immutable(error):
                 self._replacing = error, False
+            elif live is None:
+                self.write_failed(error, f"create {self.ref}")
             else:
-                self.write_failed(error, f"{'create' if live is None else 'update'} {self.ref}")
+                self.write_failed(error, f"update {self.ref}{_what_differs(claim, live, error)}")
 
         def compare(answer: bytes) -> None:
             assert live is not None
@@ -371,6 +375,13 @@ class ChildTarget(Target[ChildClaim]):
         else:
             what = f"what is declared for {self.ref} never settles"
         return f"{what}; writing it less often"
+
+
+def _what_differs(claim: ChildClaim, live: Live, error: KubekinError) -> str:
+    """The server often says only that something in `spec` may not change."""
+    found = list(differing(claim.document(), live.document)) if _may_be_immutable(error) else []
+    found[_MOST_FIELDS_NAMED:] = ["and more"] * (len(found) > _MOST_FIELDS_NAMED)
+    return f" (it differs in {', '.join(found)})" if found else ""
 
 
 def _may_be_immutable(error: KubekinError) -> bool:

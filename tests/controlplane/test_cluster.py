@@ -111,6 +111,23 @@ def test_status_is_the_tests_to_set(cluster):
     assert cluster.apply_status(claim).status == PodStatus(phase="Running", message="applied")
 
 
+def test_a_status_that_the_server_would_ignore_is_refused(cluster):
+    cluster.apply(pod())
+    for status in ({"phase": "Running"}, PodStatus(phase="Running")):
+        with pytest.raises(KubekinError, match='takes what goes under "status"'):
+            cluster.patch_status(Pod, "a", {"status": status})
+        with pytest.raises(KubekinError, match="give what goes under it to patch_status"):
+            cluster.patch(Pod, "a", {"metadata": {"labels": {"a": "b"}}, "status": status})
+    assert not cluster.get(Pod, "a").metadata.labels
+
+
+def test_a_status_that_is_no_subresource_is_patched_as_any_field(cluster, group):
+    cluster.install_crds(crd(group, "status"))
+    kind = Kind(f"{group}/v1", "Thing")
+    cluster.apply(raw("Thing", apiVersion=kind.api_version))
+    assert cluster.patch(kind, "a", {"status": "fine"})["status"] == "fine"
+
+
 def test_refusals_and_mistakes_name_their_cause(cluster):
     cluster.apply(raw("ConfigMap", data={"a": "1"}))
     with pytest.raises(ApiError) as caught:

@@ -329,3 +329,13 @@ def test_a_crd_among_the_objects_tells_the_scope_and_schema_of_a_kind():
 def test_a_mistake_in_a_test_is_named(deed, message):
     with pytest.raises(KubekinError, match=message):
         deed(simulate(operator))
+
+
+def test_patch_status_takes_what_goes_under_status():
+    sim = simulate(operator, deployment("web"))
+    with pytest.raises(KubekinError, match='takes what goes under "status"'):
+        sim.patch_status(DEPLOYMENT, "web", {"status": {"replicas": 1}})
+    # A status may have a field of that name.
+    for status in ({"status": "fine"}, {"status": {"a": "b"}, "replicas": 1}):
+        sim.patch_status(DEPLOYMENT, "web", status)
+        assert sim.get(DEPLOYMENT, "web")["status"] == status

@@ -19,6 +19,7 @@ from kubekin._controlplane import waiting
 from kubekin._controlplane.accounts import Account
 from kubekin._controlplane.audit import AuditLog
 from kubekin._controlplane.connection import Connection
+from kubekin._controlplane.mistakes import refuse_wrapped_status
 from kubekin._controlplane.plane import ControlPlane
 from kubekin._controlplane.records import Event, Write
 from kubekin._errors import ApiError, KindNotServedError, KubekinError
@@ -140,8 +141,13 @@ class Cluster:
         namespace: str | None = None,
         manager: str = "test",
     ) -> Any:
-        """Merge-patch an object. `None` removes a field."""
+        """Merge-patch an object. `None` removes a field. A status takes `patch_status`."""
         path = self._path(kind, namespace, name)
+        if isinstance(patch, Mapping) and "status" in patch and self._has_status(kind_of(kind)):
+            raise KubekinError(
+                f'the server ignores "status" in a patch of a {kind_of(kind).kind}: '
+                "give what goes under it to patch_status(kind, name, {...})"
+            )
         return _read(kind, self.request("PATCH", path, patch, params={"fieldManager": manager}))
 
     @overload
@@ -175,7 +181,8 @@ class Cluster:
     ) -> Any:
         """Merge-patch an object's status. `patch` is what goes under `status`."""
         path = self._path(kind, namespace, name) + "/status"
-        body = {"status": patch}
+        body = {"status": _plain(patch)}
+        refuse_wrapped_status(body["status"])
         return _read(kind, self.request("PATCH", path, body, params={"fieldManager": manager}))
 
     def delete(
@@ -298,11 +305,16 @@ class Cluster:
 
     def _collection(self, model: Model, namespace: str | None) -> str:
         kind = kind_of(model)
-        path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
+        path = _api_path(kind)
         plural, namespaced = self._served.get(kind) or self._discover(kind, path)
         if namespaced and namespace != "*":
             path += f"/namespaces/{quote(namespace or self.namespace, safe='')}"
         return f"{path}/{plural}"
+
+    def _has_status(self, kind: Kind) -> bool:
+        # Asked each time, since a CRD can gain or lose the subresource.
+        resources = self.request("GET", _api_path(kind))["resources"]
+        return any(r["kind"] == kind.kind and r["name"].endswith("/status") for r in resources)
 
     def _discover(self, kind: Kind, path: str) -> tuple[str, bool]:
         try:
@@ -316,6 +328,10 @@ class Cluster:
                 served = self._served[kind] = (each["name"], each["namespaced"])
                 return served
         raise KindNotServedError(f"the server has no {kind}: install its CRD first")
+
+
+def _api_path(kind: Kind) -> str:
+    return f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
 
 
 def _read(kind: Model, value: Json) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, overload
 import msgspec
 
 from kubekin._cache.entry import Key
+from kubekin._controlplane.mistakes import refuse_wrapped_status
 from kubekin._controlplane.records import Event
 from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reports import Notice
@@ -146,6 +147,14 @@ class Simulation:
         self._memory.patch(kind_of(kind), key, _plain(patch))
         self._deliver(kind_of(kind), key)
         self._settle()
+
+    def patch_status(
+        self, kind: Model, name: str, patch: Json, *, namespace: str | None = None
+    ) -> None:
+        """Merge-patch an object's status. `patch` is what goes under `status`."""
+        __tracebackhide__ = True
+        refuse_wrapped_status(_plain(patch))
+        self.patch(kind, name, {"status": patch}, namespace=namespace)
 
     def delete(self, kind: Model, name: str, *, namespace: str | None = None) -> None:
         """Remove an object at once, whatever its finalizers."""

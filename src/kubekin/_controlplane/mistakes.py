@@ -1,0 +1,12 @@
+"""What `Cluster` and `Simulation` both refuse, in the same words."""
+
+from kubekin._errors import KubekinError
+
+
+def refuse_wrapped_status(patch: object) -> None:
+    """A status may have a field named `status`, so only the plainest case is taken for a slip."""
+    if isinstance(patch, dict) and list(patch) == ["status"] and isinstance(patch["status"], dict):
+        raise KubekinError(
+            'patch_status takes what goes under "status": write patch_status(kind, name, {...}), '
+            'not patch_status(kind, name, {"status": {...}})'
+        )

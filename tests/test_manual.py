@@ -52,6 +52,21 @@ def test_the_examples_pass_mypy(tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+def test_the_waits_pass_mypy(tmp_path):
+    path = tmp_path / "waits.py"
+    path.write_text(
+        (ROOT / "examples/sites.py").read_text()
+        + "from kubekin.models.apps_v1 import Deployment\n"
+        + "from kubekin.testing import Cluster, Simulation\n"
+        + "cluster: Cluster\nsim: Simulation\n"
+        + example("docs/control-plane.md", 1)
+        + "print(status.address, sim.require(Site, 'shop').spec.service)\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--strict", path]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+
+
 def test_the_readme_shows_the_example():
     assert example("README.md") in (ROOT / "examples/sites.py").read_text()
 

@@ -96,6 +96,21 @@ def test_lists_are_limited_by_namespace_and_labels(cluster, namespace):
     assert cluster.get(Namespace, other)["metadata"]["name"].startswith("other-")
 
 
+def test_require_names_a_miss_and_wait_outlasts_it(cluster, namespace):
+    with pytest.raises(KubekinError, match=f"^there is no ConfigMap {namespace}/a$"):
+        cluster.require(ConfigMap, "a")
+    with pytest.raises(LookupError, match=r"^there is no Namespace none$"):
+        cluster.require(Namespace, "none")
+
+    def made_after_the_first_look():
+        try:
+            return cluster.require(ConfigMap, "a").data
+        finally:
+            cluster.apply(raw("ConfigMap", data={"k": "v"}))
+
+    assert cluster.wait(made_after_the_first_look) == {"k": "v"}
+
+
 def test_patch_and_delete(cluster):
     cluster.apply(raw("ConfigMap", data={"a": "1", "b": "1"}))
     assert cluster.patch(ConfigMap, "a", {"data": {"a": None, "b": "2"}}).data == {"b": "2"}

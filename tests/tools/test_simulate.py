@@ -339,3 +339,10 @@ def test_patch_status_takes_what_goes_under_status():
     for status in ({"status": "fine"}, {"status": {"a": "b"}, "replicas": 1}):
         sim.patch_status(DEPLOYMENT, "web", status)
         assert sim.get(DEPLOYMENT, "web")["status"] == status
+
+
+def test_require_gives_the_object_or_names_the_miss():
+    sim = simulate(operator, config_map("x", "far"))
+    assert sim.require(ConfigMap, "x", namespace="far").data == {"key": "value"}
+    with pytest.raises(LookupError, match=r"^there is no ConfigMap default/x$"):
+        sim.require(ConfigMap, "x")

@@ -19,7 +19,7 @@ from kubekin._controlplane import waiting
 from kubekin._controlplane.accounts import Account
 from kubekin._controlplane.audit import AuditLog
 from kubekin._controlplane.connection import Connection
-from kubekin._controlplane.mistakes import refuse_wrapped_status
+from kubekin._controlplane.mistakes import MissingError, refuse_wrapped_status
 from kubekin._controlplane.plane import ControlPlane
 from kubekin._controlplane.records import Event, Write
 from kubekin._errors import ApiError, KindNotServedError, KubekinError
@@ -90,6 +90,19 @@ class Cluster:
             if error.status == 404:
                 return None
             raise
+
+    @overload
+    def require(self, kind: type[R], name: str, *, namespace: str | None = None) -> R: ...
+    @overload
+    def require(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json: ...
+    def require(self, kind: Model, name: str, *, namespace: str | None = None) -> Any:
+        """The object. A miss raises a `LookupError`, which `wait` takes for "not yet"."""
+        __tracebackhide__ = True
+        if (found := self.get(kind, name, namespace=namespace)) is not None:
+            return found
+        known = kind_of(kind)
+        _, namespaced = self._served.get(known) or self._discover(known, _api_path(known))
+        raise MissingError(known.kind, (namespace or self.namespace) if namespaced else "", name)
 
     @overload
     def list(
@@ -250,7 +263,7 @@ class Cluster:
         """Poll until `check()` is truthy, and return its value. Raises `TimeoutError`.
 
         `AttributeError`, `LookupError`, `TypeError` and `AssertionError` count as "not yet", so
-        that `lambda: cluster.get(Site, "a").status.address` needs no guards.
+        that `lambda: cluster.require(Deployment, "a").status.ready_replicas` needs no guards.
         """
         __tracebackhide__ = True
         return waiting.wait(check, timeout=timeout)

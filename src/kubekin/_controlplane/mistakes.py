@@ -3,6 +3,13 @@
 from kubekin._errors import KubekinError
 
 
+class MissingError(KubekinError, LookupError):
+    """As a `LookupError`, it is "not yet" to `wait`."""
+
+    def __init__(self, kind: str, namespace: str, name: str) -> None:
+        super().__init__(f"there is no {kind} {f'{namespace}/' if namespace else ''}{name}")
+
+
 def refuse_wrapped_status(patch: object) -> None:
     """A status may have a field named `status`, so only the plainest case is taken for a slip."""
     if isinstance(patch, dict) and list(patch) == ["status"] and isinstance(patch["status"], dict):

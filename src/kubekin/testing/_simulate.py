@@ -10,7 +10,7 @@ from typing import Any, overload
 import msgspec
 
 from kubekin._cache.entry import Key
-from kubekin._controlplane.mistakes import refuse_wrapped_status
+from kubekin._controlplane.mistakes import MissingError, refuse_wrapped_status
 from kubekin._controlplane.records import Event
 from kubekin._engine.marks import CONTROLLER_LABEL
 from kubekin._engine.reports import Notice
@@ -90,6 +90,17 @@ class Simulation:
         """The object as it is now, or None."""
         document = self._memory.objects.get(kind_of(kind), {}).get(self._key(kind, name, namespace))
         return document and _read(kind, document)
+
+    @overload
+    def require(self, kind: type[R], name: str, *, namespace: str | None = None) -> R: ...
+    @overload
+    def require(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json: ...
+    def require(self, kind: Model, name: str, *, namespace: str | None = None) -> Any:
+        """The object as it is now. A miss raises a `LookupError`."""
+        __tracebackhide__ = True
+        if (found := self.get(kind, name, namespace=namespace)) is not None:
+            return found
+        raise MissingError(kind_of(kind).kind, *self._key(kind, name, namespace))
 
     @overload
     def list(

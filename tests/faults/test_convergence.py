@@ -159,8 +159,17 @@ def test_a_minted_value_needs_a_mask_and_is_not_shown(cluster):
         return manifest(SECRET, "x", data=stored["data"] if stored else {"a": secrets.token_hex()})
 
     operator, steps = owning(minting, SECRET), [setting("any")]
-    assert failure(operator, steps, cluster).endswith(".data.a: expected [secret], found [secret]")
+    *_, difference, advice = failure(operator, steps, cluster).splitlines()
+    assert difference.endswith(".data.a: expected [secret], found [secret]")
+    assert "mask=" in advice
     check_convergence(operator, steps, cluster=cluster, mask=lambda o: o.pop("data", 0), rounds=1)
+
+
+def test_a_mask_may_return_its_argument_but_no_copy(cluster):
+    operator, steps = owning(lambda *_: config_map("x")), [setting("any")]
+    with pytest.raises(KubekinError, match="edit its argument in place"):
+        check_convergence(operator, steps, cluster=cluster, mask=lambda o: o | {"data": {}})
+    check_convergence(operator, steps, cluster=cluster, mask=lambda o: o, rounds=1)
 
 
 def test_an_operator_that_only_crashes_is_caught(cluster):

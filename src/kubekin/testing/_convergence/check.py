@@ -15,7 +15,9 @@ from kubekin._operator import Operator, defined_models
 from kubekin.testing._convergence.mortal import Mortal
 from kubekin.testing._convergence.round import DivergenceError, Round
 from kubekin.testing._convergence.steps import Step
-from kubekin.testing._convergence.trials import CLEAN, Outcome, Trial, trials_for
+from kubekin.testing._convergence.trials import CLEAN, RESTARTED, Outcome, Trial, trials_for
+
+_MASK_ADVICE = "(if this is meant to be random, as a generated password is, take it out with mask=)"
 
 
 def check_convergence(
@@ -82,7 +84,11 @@ def _play(
             if not isinstance(error, DivergenceError):
                 error.add_note(where)
                 raise
-            raise AssertionError(f"{error.verdict}\n{where}\n{error.details}") from None
+            lines = [error.verdict, where, error.details]
+            # This is the first round to be compared with another, so chance shows here.
+            if trial is RESTARTED and "clean round" in error.verdict:
+                lines.append(_MASK_ADVICE)
+            raise AssertionError("\n".join(lines)) from None
 
 
 @contextlib.contextmanager

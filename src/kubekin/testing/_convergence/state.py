@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from kubekin._engine import marks
+from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json
 from kubekin.testing._convergence.slate import Place
 
@@ -50,7 +51,7 @@ def comparable(objects: State, uids: set[str], mask: Callable[[Json], object] | 
     for place, stored in objects.items():
         obj = copy.deepcopy(stored)
         if mask is not None:
-            mask(obj)
+            _apply_mask(mask, obj)
         _forget_history(place, obj)
         obj = _aliased(obj, aliases)
         metadata = obj.setdefault("metadata", {})
@@ -76,6 +77,16 @@ def differences(expected: State, found: State) -> str:
     shown = list(islice(lines(), _MOST_LINES + 1))
     shown[_MOST_LINES:] = ["and more"] * (len(shown) > _MOST_LINES)
     return "\n".join(f"  {line}" for line in shown)
+
+
+def _apply_mask(mask: Callable[[Json], object], obj: Json) -> None:
+    result = mask(obj)
+    # Any other result is let pass, so that `lambda obj: obj.pop("data", None)` is a mask.
+    if isinstance(result, dict) and result is not obj and result.keys() >= {"metadata", "kind"}:
+        raise KubekinError(
+            "mask returned another object, which would be ignored: "
+            "edit its argument in place, and return None"
+        )
 
 
 def _forget_history(place: Place, obj: Json) -> None:

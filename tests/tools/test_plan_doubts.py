@@ -137,3 +137,12 @@ def test_a_write_that_the_server_reshapes_to_nothing_is_no_change(
         running.settle()
     result = kubekin("plan", target, "--kubeconfig", cluster.kubeconfig, "-n", namespace)
     assert result[:2] == (0, "No changes, for 1 subject.\n")
+
+
+def test_a_misspelt_field_is_noted_by_plan_and_graph(kubekin, saved):
+    path = saved(order("a", require="web"), order("b", require="web"))
+    [note] = kubekin("plan", TARGET, "-f", path, "-o", "json").json["notes"]
+    assert note.startswith("Order default/a, Order default/b: spec.require is not a field of Order")
+    assert note.endswith("the nearest name is requires")
+    code, _, err = kubekin("graph", TARGET, "-f", path)
+    assert (code, err) == (0, f"note: {note}\n")

@@ -346,3 +346,20 @@ def test_require_gives_the_object_or_names_the_miss():
     assert sim.require(ConfigMap, "x", namespace="far").data == {"key": "value"}
     with pytest.raises(LookupError, match=r"^there is no ConfigMap default/x$"):
         sim.require(ConfigMap, "x")
+
+
+def test_a_misspelt_field_of_a_defined_kind_is_told_once(caplog):
+    condition = {"type": "A", "status": "True", "reason": "B", "message": ""}
+    condition["lastTransitionTime"] = "2030-01-01T00:00:00Z"
+    free = order("free", config_map("x"), options={"adopt": False})
+    sim = simulate(operator, [free, order("a", read="web"), service("web") | {"unknown": 1}])
+    sim.patch_status(Order, "a", {"conditions": [condition | {"Reason": "B"}]})
+    sim.patch(Order, "a", {"spec": {"read": None}})
+    told = [
+        "spec.read is not a field of Order, so it is ignored; the nearest name is reads",
+        "status.conditions[].Reason is not a field of Order, so it is ignored; "
+        "the nearest name is reason",
+    ]
+    events = [event for event in sim.events() if event.reason == "UnknownField"]
+    assert [(e.name, e.warning, e.message) for e in events] == [("a", True, text) for text in told]
+    assert f"Order default/a: {told[0]}" in caplog.messages

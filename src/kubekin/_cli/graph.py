@@ -9,7 +9,7 @@ from kubekin._errors import KubekinError
 from kubekin._inspection import drawing
 from kubekin._inspection.graph import graph_of
 from kubekin._inspection.names import parse_name, split_name
-from kubekin._inspection.plan_text import show_problems
+from kubekin._inspection.plan_text import show_notes, show_problems
 from kubekin._inspection.terminal import Terminal
 
 _TEXTS = {"dot": drawing.to_dot, "mermaid": drawing.to_mermaid, "svg": drawing.to_svg}
@@ -25,10 +25,11 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if arguments.output == "svg":
         drawing.find_graphviz()
 
-    engine, plan = rehearsing.rehearse(arguments, operator, settings)
+    engine, plan, strays = rehearsing.rehearse(arguments, operator, settings)
     around = parse_name(arguments.around, engine) if arguments.around else None
     graph = graph_of(engine, plan.problems, around)
     errors = Terminal(stderr=True)
+    show_notes(strays, errors)
     show_problems(plan.problems, errors)
     if around is not None and not graph.nodes:
         raise KubekinError(f"no subject is, reads or writes {arguments.around}: check the name")

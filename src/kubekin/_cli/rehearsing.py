@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import logging
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from kubekin._cache.entry import SECRET
@@ -31,6 +31,7 @@ _MOST_TRACEBACKS = 3
 class Outcome(NamedTuple):
     engine: Engine
     plan: Plan
+    strays: Sequence[str] = ()  # those of the plan's notes that are about misspelt fields
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -104,7 +105,17 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
             f"cannot tell what the operator wrote in {names}, and so what it would take back: "
             "save them with 'kubectl get --show-managed-fields'"
         )
-    return outcome
+    strays = _stray_notes(memory)
+    outcome.plan.notes.extend(strays)
+    return outcome._replace(strays=strays)
+
+
+def _stray_notes(memory: Memory) -> list[str]:
+    """One for each mistake, however many objects repeat it."""
+    objects: dict[str, dict[str, None]] = {}
+    for ref, sentence in memory.strays:
+        objects.setdefault(sentence, {})[str(ref)] = None
+    return [f"{some(list(refs))}: {sentence}" for sentence, refs in objects.items()]
 
 
 def _lacks_its_record(document: Json, engine: Engine) -> bool:

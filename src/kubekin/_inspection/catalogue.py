@@ -74,6 +74,14 @@ class Catalogue:
             self._described[kind] = self._from_model(kind)
         return self._described[kind]
 
+    def defined_schema(self, kind: Kind) -> Schema:
+        """Open unless a model defines the kind: any other model may be a mere projection."""
+        model = self._models.get(kind)
+        if model is not None and info_of(model).define:
+            with contextlib.suppress(KubekinError):  # `crds` tells why it has no CRD
+                return _schema_of(model)
+        return Schema.OPEN
+
     def _from_model(self, kind: Kind) -> tuple[ApiResource, Schema]:
         model = self._models.get(kind)
         if model is None or not info_of(model).define:

@@ -19,6 +19,7 @@ from kubekin._errors import ApiError, KubekinError
 from kubekin._inspection import ownership
 from kubekin._inspection.catalogue import Catalogue
 from kubekin._inspection.objects import CRD, kind_in
+from kubekin._inspection.strays import stray_fields
 from kubekin._model.kinds import ApiResource, Json, Kind
 from kubekin._model.schema import Schema
 from kubekin._model.selectors import fields_match
@@ -33,6 +34,7 @@ class Memory:
     def __init__(self, catalogue: Catalogue, clock: Clock) -> None:
         self.catalogue = catalogue
         self.objects: dict[Kind, dict[Key, Json]] = {}
+        self.strays: list[tuple[Ref, str]] = []  # fields that a person gave, and their kind lacks
         self._clock = clock
         self._version = 1  # which no object may have
         self._serials = count()
@@ -97,6 +99,7 @@ class Memory:
             base = live or self._blank(kind, key, metadata)
             written = ownership.reapplied(base, document, schema, _MANAGER)
         self._store(kind, key, written)
+        self._note_strays(kind, key, document)
         return Ref(kind, *key)
 
     def patch(self, kind: Kind, key: Key, patch: Json) -> None:
@@ -107,6 +110,7 @@ class Memory:
         if kind == SECRET:
             _fold_string_data(written)
         self._store(kind, key, written)
+        self._note_strays(kind, key, patch)
 
     def remove(self, kind: Kind, key: Key) -> Json:
         self._version += 1
@@ -126,6 +130,10 @@ class Memory:
             metadata = {"namespace": key[0], "name": key[1], "uid": entry.meta.uid}
             metadata["resourceVersion"] = str(self._version)
             source.deleted(msgspec.json.encode({"metadata": metadata}))
+
+    def _note_strays(self, kind: Kind, key: Key, given: Json) -> None:
+        sentences = stray_fields(kind, given, self.catalogue.defined_schema(kind))
+        self.strays += [(Ref(kind, *key), sentence) for sentence in sentences]
 
     def _blank(self, kind: Kind, key: Key, given: Json) -> Json:
         uid = uuid.uuid5(uuid.NAMESPACE_URL, f"{Ref(kind, *key)} {next(self._serials)}")

@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from kubekin._engine.redaction import MASK
@@ -15,8 +16,7 @@ def show_plan(plan: Plan, terminal: Terminal, *, offline: bool) -> None:
     for change in plan.changes:
         _show_change(change, terminal, offline=offline)
         terminal.say()
-    for note in plan.notes:
-        terminal.say(("note: ", "cyan"), note)
+    show_notes(plan.notes, terminal)
     show_problems(plan.problems, terminal)
     if plan.notes or plan.problems:
         terminal.say()
@@ -36,6 +36,11 @@ def show_plan(plan: Plan, terminal: Terminal, *, offline: bool) -> None:
         terminal.say((said, "bold"), f", for {subjects}. What the effects would do is unknown.")
     else:
         terminal.say((f"Plan: {totals}" if totals else "No changes", "bold"), f", for {subjects}.")
+
+
+def show_notes(notes: Iterable[str], terminal: Terminal) -> None:
+    for note in notes:
+        terminal.say(("note: ", "cyan"), note)
 
 
 def show_problems(problems: list[str], terminal: Terminal) -> None:

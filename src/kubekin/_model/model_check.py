@@ -50,12 +50,17 @@ def _strangers(
 
 
 def _hint(name: str, schema: Schema) -> str:
+    for real in schema.field_names:
+        if real.lower() == name.lower():
+            return f'; it is spelt {real}, so give it msgspec.field(name="{real}")'
+    return nearest_name(name, schema)
+
+
+def nearest_name(name: str, schema: Schema) -> str:
+    """The end of a sentence about a field that the schema lacks."""
     real_names = {real.lower(): real for real in schema.field_names}
     for match in get_close_matches(name.lower(), real_names, n=1):
-        real = real_names[match]
-        if match == name.lower():
-            return f'; it is spelt {real}, so give it msgspec.field(name="{real}")'
-        return f"; the nearest name is {real}"
+        return f"; the nearest name is {real_names[match]}"
     if not real_names:
         return ""
     shown = sorted(real_names.values())

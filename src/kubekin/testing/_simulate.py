@@ -1,6 +1,7 @@
 """An operator's controllers, run to a fixed point in memory."""
 
 import builtins
+import logging
 import math
 import os
 from collections.abc import Iterable
@@ -27,6 +28,8 @@ from kubekin._model.selectors import Labels, selector_of
 from kubekin._model.struct import Struct
 from kubekin._model.wire import from_wire, to_wire
 from kubekin._operator import Operator
+
+log = logging.getLogger("kubekin")
 
 _Given = Resource | Json | str | os.PathLike[str]
 
@@ -219,6 +222,7 @@ class Simulation:
 
     def _settle(self) -> None:
         __tracebackhide__ = True
+        self._tell_strays()
         try:
             self._rehearsal.settle()
         except NeverSettlesError as error:
@@ -226,6 +230,20 @@ class Simulation:
         fault, self._fault = self._fault, None
         if fault is not None:
             raise fault
+
+    def _tell_strays(self) -> None:
+        for ref, sentence in self._memory.strays:
+            log.warning("%s: %s", ref, sentence)
+            event = Event(
+                reason="UnknownField",
+                message=sentence,
+                warning=True,
+                kind=ref.kind.kind,
+                namespace=ref.namespace,
+                name=ref.name,
+            )
+            self._events.append(event)
+        self._memory.strays.clear()
 
     def _record(self, notice: Notice, again: bool) -> None:
         about = notice.about

@@ -1,5 +1,7 @@
 """What `plan` does not know, it says."""
 
+from pathlib import Path
+
 import pytest
 
 from kubekin import Kind
@@ -146,3 +148,15 @@ def test_a_misspelt_field_is_noted_by_plan_and_graph(kubekin, saved):
     assert note.endswith("the nearest name is requires")
     code, _, err = kubekin("graph", TARGET, "-f", path)
     assert (code, err) == (0, f"note: {note}\n")
+
+
+def test_a_crd_that_is_older_than_its_model_is_noted(kubekin, cluster, tmp_path):
+    def notes(target):
+        flags = ["--kubeconfig", cluster.kubeconfig, "-n", cluster.namespace, "-o", "json"]
+        return kubekin("plan", target, *flags).json["notes"]
+
+    assert notes(TARGET) == []
+    newer, field = tmp_path / "newer.py", "    note: str | None = None\n"
+    newer.write_text(Path(TARGET).read_text().replace(field, f"{field}    tally: int = 0\n"))
+    [note] = notes(newer)
+    assert "Order is older than its model, and lacks status.tally: apply 'kubekin crds'" in note

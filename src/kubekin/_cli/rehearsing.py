@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import logging
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kubekin._cache.entry import SECRET
@@ -19,9 +19,10 @@ from kubekin._inspection.objects import CRD, NAMESPACE, kind_in, read_objects
 from kubekin._inspection.plan import Plan, Planner
 from kubekin._inspection.rehearsal import End, Rehearsal, StillClock
 from kubekin._inspection.terminal import Terminal, some
-from kubekin._model.kinds import Json
+from kubekin._model.kinds import Json, kind_of
+from kubekin._model.model_check import unknown_paths
 from kubekin._model.struct import Struct
-from kubekin._operator import Operator
+from kubekin._operator import Operator, defined_models
 from kubekin._runtime.logs import configure_logs, printable
 from kubekin._runtime.options import Options, Replica
 
@@ -84,7 +85,9 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
 
         config = load_config(options.kubeconfig, options.context)
         with connect(config) as cluster:
-            return run(cluster, cluster.unchecked, config.namespace, ())
+            outcome = run(cluster, cluster.unchecked, config.namespace, ())
+            outcome.plan.notes.extend(_older_crds(operator, cluster))
+            return outcome
     flags.refuse_cluster_flags(arguments)
     objects = read_objects(arguments.filename)
     if not objects:
@@ -108,6 +111,21 @@ def rehearse(arguments: argparse.Namespace, operator: Operator, settings: Struct
     strays = _stray_notes(memory)
     outcome.plan.notes.extend(strays)
     return outcome._replace(strays=strays)
+
+
+def _older_crds(operator: Operator, cluster: End) -> Iterator[str]:
+    for model in defined_models(operator):
+        kind = kind_of(model)
+        try:
+            schema = cluster.describe(kind, with_schema=True)[1]
+        except KubekinError:
+            continue  # among the problems already, if a controller needs the kind
+        if schema is not None and (paths := unknown_paths(model, schema)):
+            yield (
+                f"the installed CRD of {kind.kind} is older than its model, and lacks "
+                f"{some(paths)}: apply 'kubekin crds' or 'kubekin manifests' first, or the plan "
+                "cannot show writes to those fields"
+            )
 
 
 def _stray_notes(memory: Memory) -> list[str]:

@@ -21,6 +21,12 @@ def unknown_fields(model: type[Resource], schema: Schema) -> list[str]:
     ]
 
 
+def unknown_paths(model: type[Resource], schema: Schema) -> list[str]:
+    """The same fields, by their paths alone."""
+    found = _strangers(types.type_info(model), schema, "", ())
+    return list(dict.fromkeys(path for path, _, _ in found))
+
+
 def _strangers(
     declared: types.Type, schema: Schema, path: str, within: tuple[type, ...]
 ) -> Iterator[tuple[str, str, Schema]]:

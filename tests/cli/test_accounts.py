@@ -8,6 +8,7 @@ import pytest
 
 from cli.support import kubekin, started
 from engine.support import INGRESS, THING, Thing, allow, manifest, thing
+from kubekin import Kind
 from kubekin._manifests.crds import crd_for
 from kubekin.testing import Cluster
 
@@ -58,7 +59,7 @@ def service():
 @pytest.fixture
 def run(cluster, relay, service, tmp_path):
     flags = ["--kubeconfig", relay.kubeconfig, "-n", cluster.namespace, "--url", service.url]
-    return lambda: started(tmp_path / "log", TARGET, *flags, env=ENV)
+    return lambda *more: started(tmp_path / "log", TARGET, *flags, *more, env=ENV)
 
 
 STEPS = ["finalizer stored", "account made", "status stored", "account closed", "finalizer removed"]
@@ -114,3 +115,24 @@ def test_uninstall_releases_finalizers_and_claims(cluster, service, run):
     assert (left["metadata"].get("finalizers"), left["status"]) == (None, {"count": 1})
     assert cluster.get(INGRESS, "web")["status"] == {"loadBalancer": {}}
     assert len(service.accounts) == 2
+
+
+def test_uninstall_refuses_while_the_operator_holds_its_lease(cluster, namespace, run):
+    def uninstall():
+        flags = ["--kubeconfig", cluster.kubeconfig, "-n", namespace]
+        return kubekin("uninstall", TARGET, *flags, env=ENV)
+
+    cluster.apply(thing("a"))
+    home = cluster.new_namespace()
+    with run("--leader-elect", "--replica-namespace", home) as process:
+        cluster.wait(lambda: cluster.require(Thing, "a").status.id)
+        [lease] = cluster.list(Kind("coordination.k8s.io/v1", "Lease"), namespace=home)
+        refused = uninstall()
+        assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (2, "", 1)
+        holder, name = lease["spec"]["holderIdentity"], lease["metadata"]["name"]
+        assert f"{holder} holds the Lease {home}/{name}:" in refused.stderr
+        process.terminate()
+        assert process.wait(60) == 0
+    assert cluster.require(Thing, "a").metadata.finalizers
+    assert uninstall().returncode == 0
+    assert not cluster.require(Thing, "a").metadata.finalizers

@@ -10,7 +10,10 @@ from kubekin._runtime.logs import configure_logs, printable
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    parser.epilog = "Stop the operator first. No cleanup is run, and its children stay."
+    parser.epilog = (
+        "Stop the operator first: this refuses while it sees a live Lease of it. "
+        "No cleanup is run, and its children stay."
+    )
     parser.add_argument("target", metavar="TARGET", help=target.HELP)
     flags.add_cluster_flags(parser)
     parser.add_argument(

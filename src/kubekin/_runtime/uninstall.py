@@ -10,10 +10,13 @@ from typing import NamedTuple
 from kubekin._client.client import Client
 from kubekin._client.config import load_config
 from kubekin._engine.declarations import ControllerSpec, Declared
-from kubekin._errors import KindNotServedError
+from kubekin._errors import KindNotServedError, KubekinError
 from kubekin._model.kinds import Kind
 from kubekin._operator import Operator
 from kubekin._runtime.instance import Instance, Options
+from kubekin._runtime.live_leases import live_lease
+from kubekin._runtime.logs import printable
+from kubekin._runtime.options import Replica
 
 
 class Outcome(NamedTuple):
@@ -27,6 +30,7 @@ async def uninstall(
 ) -> Outcome:
     async with Client(load_config(kubeconfig, context)) as client:
         await client.check()
+        await _refuse_while_it_runs(client, operator, namespaces)
         kinds = {item.kind for spec in operator._specs.values() for item in _touched(spec)}
         reached = {kind for kind in kinds if await _is_reached(client, kind, namespaces)}
 
@@ -47,6 +51,18 @@ async def uninstall(
             )
         )
     return await _run_to_the_end(Instance(emptied, Options.of(kubeconfig, context), None))
+
+
+async def _refuse_while_it_runs(
+    client: Client, operator: Operator, namespaces: tuple[str, ...]
+) -> None:
+    """Without its finalizer, an object that is being deleted would go before its cleanup ends."""
+    home = Replica.of(Options(), client.config.namespace).namespace
+    if lease := await live_lease(client, operator, (home, client.config.namespace, *namespaces)):
+        raise KubekinError(
+            f"{operator.name} is still running, since {printable(lease.holder)} holds the Lease "
+            f"{lease.namespace}/{lease.name}: stop it first, or if it was killed, let that expire"
+        )
 
 
 def _touched(spec: ControllerSpec) -> tuple[Declared, ...]:

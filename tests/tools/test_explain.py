@@ -1,5 +1,6 @@
 import http.client
 import re
+from unittest.mock import ANY
 
 import pytest
 
@@ -87,6 +88,45 @@ def test_a_running_operator_explains_itself(kubekin, cluster, namespace, address
     assert status("GET", "localhost:1234") == 200
     assert status("GET", "other.example") == status("GET", "localhost.example") == 403
     assert status("POST", address) == 501
+
+
+def test_the_shape_of_its_json(kubekin, cluster, namespace, address):
+    def told(name):
+        return kubekin("explain", name, "--from", address, "-o", "json").json
+
+    def named(kind, name, group=None):
+        return {"group": group, "kind": kind, "namespace": namespace, "name": name}
+
+    it, web = named("Order", "a", "tools.test"), named("Service", "web")
+    synced = {"state": "synced", "problem": None}
+    ready = {"type": "Ready", "status": "True", "reason": "Filled", "message": None}
+    subject = {
+        "subject": it,
+        "controller": "fill",
+        "causes": ANY,
+        "lastOutsideCause": ANY,
+        "failure": None,
+        "waitsFor": None,
+        "nextRunInSeconds": None,
+        "reads": ANY,
+        "children": [{"object": named("ConfigMap", "x"), **synced}],
+        "statuses": [{"object": it, **synced, "fields": [], "conditions": [ready]}],
+        "history": ANY,
+    }
+    empty = {"subjects": [], "relations": [], "omitted": 0, "problems": []}
+    cluster.apply(order("a", config_map("x"), reads="web"))
+
+    def settled():
+        assert kubekin("explain", "order/a", "--from", address).code == 0
+        answer = told("order/a")
+        assert answer == empty | {"subjects": [subject]}
+        return answer["subjects"][0]
+
+    found = cluster.wait(settled)
+    assert {"query": None, "found": [], "missed": web, "via": None} in found["reads"]
+    assert found["history"][0].keys() == {"secondsAgo", "message"}
+    relation = {"object": web, "relation": "misses", "subject": it, "controller": "fill"}
+    assert told("service/web") == empty | {"relations": [relation | {"problem": None}]}
 
 
 def test_nobody_there_gets_one_line(kubekin):

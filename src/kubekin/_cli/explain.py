@@ -10,6 +10,7 @@ from kubekin._cli import flags
 from kubekin._cli.output import write_json
 from kubekin._errors import KubekinError
 from kubekin._inspection.explanation import DEV_ADDRESS, Explanation
+from kubekin._inspection.explanation_json import explanation_json
 from kubekin._inspection.explanation_text import show_explanation
 from kubekin._inspection.names import split_name
 from kubekin._inspection.terminal import Terminal
@@ -36,7 +37,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     query = {"name": arguments.name} | ({"namespace": n} if (n := arguments.namespace) else {})
     explanation = _ask(arguments.url, query)
     if arguments.output == "json":
-        write_json(explanation)
+        write_json(explanation_json(explanation))
     else:
         show_explanation(explanation, Terminal())
     return 0

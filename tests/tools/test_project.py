@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from kubekin._controlplane.programs import find_programs
 from kubekin._controlplane.waiting import wait
 from tools.support import spawn
 
@@ -143,6 +145,23 @@ def test_dev_refuses_before_it_starts_anything(kubekin, project, monkeypatch, ar
     code, out, err = kubekin("dev", *arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_dev_shows_its_kubectl_when_the_path_has_none(project, monkeypatch):
+    folder = project.parent / "assets"
+    folder.mkdir()
+    for server in filter(None, find_programs()[:3]):
+        (folder / server.name).symlink_to(server)
+    (folder / "kubectl").touch(0o755)
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(folder))
+    monkeypatch.setenv("PATH", str(project))
+    log = project.parent / "log"
+    with spawn("dev", "main.py", "--debug-listen", ":0", log=log, cwd=project) as process:
+        try:
+            wait(lambda: "Save a file" in log.read_text(), timeout=60)
+        finally:
+            process.terminate()
+    assert f"alias kubectl={shlex.quote(str(folder / 'kubectl'))}\n" in log.read_text()
 
 
 def test_dev_ends_on_an_unknown_flag_since_no_save_would_mend_it(project, tmp_path):

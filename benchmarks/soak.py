@@ -248,9 +248,8 @@ def soak(seconds: float, seed: int, rate: float) -> bool:
     return not grown
 
 
-def _idle_connections(transport: object) -> int:
-    sessions = [value for _, value in _fields(transport) if hasattr(value, "connector")]
-    return sum(len(idle) for session in sessions for idle in session.connector._conns.values())
+def _idle_connections(transport: Any) -> int:
+    return sum(each.reusable for each in transport._pool.idle)
 
 
 def _positive(text: str) -> float:

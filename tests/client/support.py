@@ -1,11 +1,20 @@
 import asyncio
 import base64
 import json
+import ssl
 import subprocess
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from kubekin import Kind
 from kubekin._model.kinds import ApiResource
 
+PEM = serialization.Encoding.PEM
 CONFIG_MAP = Kind("v1", "ConfigMap")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 CONFIG_MAPS = ApiResource("v1", "ConfigMap", "configmaps", True, False)
@@ -69,3 +78,35 @@ async def until(check, seconds=30):
     async with asyncio.timeout(seconds):
         while not check():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+
+
+async def pipe(reader, writer):
+    with closing(writer), suppress(ConnectionError):
+        while data := await reader.read(65536):
+            writer.write(data)
+
+
+def bare_certificate(name, issuer=None):
+    """With neither key identifiers nor key usages, as older installers made them."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name.from_rfc4514_string(f"CN={name}")
+    signer, signer_key = (issuer[0].subject, issuer[1]) if issuer else (subject, key)
+    host = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    now = datetime.now(UTC)
+    draft = x509.CertificateBuilder(
+        signer, subject, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
+    ).add_extension(host if issuer else x509.BasicConstraints(True, None), critical=False)
+    return draft.sign(signer_key, hashes.SHA256()), key
+
+
+def bare_tls(tmp_path):
+    """A server's context for 127.0.0.1, and the PEM of its CA."""
+    authority = bare_certificate("ca")
+    certificate, key = bare_certificate("localhost", authority)
+    private = key.private_bytes(
+        PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    (tmp_path / "pair").write_bytes(certificate.public_bytes(PEM) + private)
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(tmp_path / "pair")
+    return serving, authority[0].public_bytes(PEM)

@@ -1,11 +1,13 @@
+import gzip
+import math
 from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubekin._client import answers
-from kubekin._client.answers import Answer, AnswerReader, NotHttpError
+from kubekin._client.http import answer as answers
+from kubekin._client.http.answer import Answer, NotHttpError
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 CHUNKED = b"HTTP/1.1 201 Created\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n"
@@ -14,31 +16,36 @@ REFUSED = (
     b"Retry-After: 3 \r\nContent-Length: 0\r\n\r\n"
 )
 WHOLE = {
-    OK: Answer(200, b"{}", [], None),
-    CHUNKED: Answer(201, b"{}", [], None),
-    REFUSED: Answer(429, b"", ['299 - "a"', '299 - "\ufffd"'], "3"),
-    b'HTTP/1.1 103 Hints\r\nWarning: 299 - "early"\r\n\r\n' + OK: Answer(200, b"{}", [], None),
-    b"HTTP/1.1 204 No Content\r\n\r\n": Answer(204, b"", [], None),
+    OK: (200, b"{}", [], []),
+    CHUNKED: (201, b"{}", [], []),
+    REFUSED: (429, b"", ['299 - "a"', '299 - "\ufffd"'], ["3"]),
+    b'HTTP/1.1 103 Hints\r\nWarning: 299 - "early"\r\n\r\n' + OK: (200, b"{}", [], []),
+    b"HTTP/1.1 204 No Content\r\n\r\n": (204, b"", [], []),
 }
+
+
+def seen(answer):
+    assert answer.complete
+    return answer.status, answer.take(), answer.header(b"warning"), answer.header(b"retry-after")
 
 
 @given(st.sampled_from(sorted(WHOLE)), st.sets(st.integers(1, 120)))
 def test_an_answer_reads_the_same_however_it_is_cut(data, cuts):
-    reader = AnswerReader()
+    answer = Answer()
     edges = [0, *sorted(cut for cut in cuts if cut < len(data)), len(data)]
     for start, end in pairwise(edges):
-        assert reader.answer is None
-        reader.feed(data[start:end])
-    assert (reader.answer, reader.keeps_alive) == (WHOLE[data], True)
+        assert not answer.complete
+        answer.feed(data[start:end])
+    assert (seen(answer), answer.keeps_alive) == (WHOLE[data], True)
 
 
 @pytest.mark.parametrize("data", WHOLE)
 def test_part_of_an_answer_is_no_answer(data):
     for length in range(len(data)):
-        reader = AnswerReader()
-        reader.feed(data[:length])
-        reader.feed_end()
-        assert reader.answer is None, length
+        answer = Answer()
+        answer.feed(data[:length])
+        answer.feed_end()
+        assert not answer.complete, length
 
 
 @pytest.mark.parametrize(
@@ -52,17 +59,17 @@ def test_part_of_an_answer_is_no_answer(data):
     ],
 )
 def test_an_answer_stands_though_its_connection_cannot_be_used_again(data):
-    reader = AnswerReader()
-    reader.feed(data)
-    assert (reader.answer, reader.keeps_alive) == (WHOLE[OK], False)
+    answer = Answer()
+    answer.feed(data)
+    assert (seen(answer), answer.keeps_alive) == (WHOLE[OK], False)
 
 
 def test_a_body_of_no_stated_length_ends_with_the_connection():
-    reader = AnswerReader()
-    reader.feed(b"HTTP/1.1 502 Bad Gateway\r\n\r\nno upstream")
-    assert reader.answer is None
-    reader.feed_end()
-    assert (reader.answer, reader.keeps_alive) == (Answer(502, b"no upstream", [], None), False)
+    answer = Answer()
+    answer.feed(b"HTTP/1.1 502 Bad Gateway\r\n\r\nno upstream")
+    assert not answer.complete
+    answer.feed_end()
+    assert (seen(answer), answer.keeps_alive) == ((502, b"no upstream", [], []), False)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +81,22 @@ def test_a_body_of_no_stated_length_ends_with_the_connection():
     ],
 )
 def test_what_is_not_an_answer_or_never_ends_is_refused(data, monkeypatch):
-    monkeypatch.setattr(answers, "MAX_BYTES", 100)
+    monkeypatch.setattr(answers, "MAX_HEAD_BYTES", 100)
     with pytest.raises(NotHttpError):
-        AnswerReader().feed(data)
+        Answer().feed(data)
+
+
+def test_the_answer_to_a_head_request_ends_with_its_head():
+    answer = Answer(bodiless=True)
+    answer.feed(OK.removesuffix(b"{}"))
+    assert (seen(answer), answer.keeps_alive) == ((200, b"", [], []), False)
+
+
+def test_a_compressed_body_is_whole_or_over_the_limit_or_refused():
+    answer, packed = Answer(), gzip.compress(b"x" * 1000)
+    answer.feed(b"HTTP/1.1 200 OK\r\nContent-Encoding: GZIP\r\n\r\n")
+    assert answer.unpacked(packed, math.inf) == answer.unpacked(packed, 1000) == b"x" * 1000
+    assert len(answer.unpacked(packed, 10)) == 11
+    for damaged in (packed[:-1], packed + packed, b"plain"):
+        with pytest.raises(NotHttpError):
+            answer.unpacked(damaged, math.inf)

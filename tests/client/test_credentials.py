@@ -3,17 +3,24 @@ import json
 import os
 import socket
 import ssl
-from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives import serialization
 
-from client.support import CONFIG_MAPS, b64, config_map, kubectl, until, who_am_i, write_kubeconfig
+from client.support import (
+    CONFIG_MAPS,
+    PEM,
+    b64,
+    bare_certificate,
+    bare_tls,
+    config_map,
+    kubectl,
+    pipe,
+    until,
+    who_am_i,
+    write_kubeconfig,
+)
 from kubekin import ApiError, KubekinError
 from kubekin._client import config as config_module
 from kubekin._client import credentials, plugin
@@ -23,7 +30,6 @@ from kubekin._client.tls import tls_context
 from kubekin._errors import UnreachableError
 
 V1 = "client.authentication.k8s.io/v1"
-PEM = serialization.Encoding.PEM
 
 
 @pytest.fixture
@@ -220,32 +226,11 @@ def test_a_key_leaves_no_file(in_memory, control_plane, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def bare_certificate(name, issuer=None):
-    """With neither key identifiers nor key usages, as older installers made them."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name.from_rfc4514_string(f"CN={name}")
-    signer, signer_key = (issuer[0].subject, issuer[1]) if issuer else (subject, key)
-    host = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    now = datetime.now(UTC)
-    draft = x509.CertificateBuilder(
-        signer, subject, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
-    ).add_extension(host if issuer else x509.BasicConstraints(True, None), critical=False)
-    return draft.sign(signer_key, hashes.SHA256()), key
-
-
 async def test_a_ca_without_key_identifiers_is_trusted_and_still_checked(tmp_path):
-    authority = bare_certificate("ca")
-    certificate, key = bare_certificate("localhost", authority)
-    private = key.private_bytes(
-        PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "pair").write_bytes(certificate.public_bytes(PEM) + private)
-    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    serving.load_cert_chain(tmp_path / "pair")
+    serving, authority = bare_tls(tmp_path)
 
     async def shake_hands(trusted, host):
-        pem = trusted.public_bytes(PEM)
-        context = tls_context(authority=pem, insecure=False, certificate=None, key=None)
+        context = tls_context(authority=trusted, insecure=False, certificate=None, key=None)
         _, writer = await asyncio.open_connection(*address, ssl=context, server_hostname=host)
         writer.close()
         await writer.wait_closed()
@@ -253,11 +238,11 @@ async def test_a_ca_without_key_identifiers_is_trusted_and_still_checked(tmp_pat
     listener = await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0, ssl=serving)
     async with listener:
         address = listener.sockets[0].getsockname()
-        await shake_hands(authority[0], "127.0.0.1")
+        await shake_hands(authority, "127.0.0.1")
         with pytest.raises(ssl.SSLCertVerificationError, match="mismatch"):
-            await shake_hands(authority[0], "localhost")
+            await shake_hands(authority, "localhost")
         with pytest.raises(ssl.SSLCertVerificationError):
-            await shake_hands(bare_certificate("ca")[0], "127.0.0.1")
+            await shake_hands(bare_certificate("ca")[0].public_bytes(PEM), "127.0.0.1")
     await until(lambda: len(asyncio.all_tasks()) == 1)
 
 
@@ -283,11 +268,6 @@ async def test_check_names_the_server_the_cause_and_the_mend(config):
 
 async def test_proxy_url(config, server, namespace, tmp_path):
     heads = []
-
-    async def pipe(reader, writer):
-        with closing(writer), suppress(ConnectionError):
-            while data := await reader.read(65536):
-                writer.write(data)
 
     async def tunnel(reader, writer):
         heads.append((await reader.readuntil(b"\r\n\r\n")).decode())

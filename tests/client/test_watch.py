@@ -224,8 +224,8 @@ async def test_a_watch_reads_a_replaced_token(config, namespace, tmp_path):
         await client.transport.sign_in()
         token.write_text(config.token)
         target = f"/api/v1/namespaces/{namespace}/configmaps?watch=true"
-        async with await client.transport.open_stream(target, 30) as response:
-            assert response.status == 200
+        with await client.transport.open_stream(target, 30) as stream:
+            assert stream.answer.status == 200
 
 
 async def test_watches_leave_connections_for_requests(relay, relayed, namespace, monkeypatch):
@@ -260,7 +260,7 @@ class Chunks:
     def __init__(self, *chunks):
         self.chunks = list(chunks)
 
-    async def readany(self):
+    async def read(self):
         return self.chunks.pop(0) if self.chunks else b""
 
 

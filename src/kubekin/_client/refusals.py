@@ -6,13 +6,12 @@ import re
 import socket
 import ssl
 import time
-from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 
-import aiohttp
 import msgspec
 
-from kubekin._client.answers import NotHttpError
+from kubekin._client.http.answer import NotHttpError
+from kubekin._client.http.route import ProxyError
 from kubekin._errors import ApiError, UnreachableError
 
 MAX_MESSAGE = 2000
@@ -98,6 +97,8 @@ def _plain_message(code: int, body: bytes) -> str:
 def _seconds(header: str) -> float | None:
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header):
         return float(header)
+    from email.utils import mktime_tz, parsedate_tz  # slow to import, and seldom needed
+
     try:
         date = parsedate_tz(header)
         return max(0.0, mktime_tz(date) - time.time()) if date else None
@@ -110,17 +111,8 @@ def unreachable(server: str, error: BaseException) -> UnreachableError:
 
 
 def _explain(error: BaseException) -> str:
-    """Never `str(error)`: aiohttp's messages can hold a proxy's password."""
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered HTTP {error.status}; check proxy-url or HTTPS_PROXY"
-    if isinstance(error, aiohttp.ClientProxyConnectionError):
-        return "the proxy does not answer; check proxy-url or HTTPS_PROXY"
-    if isinstance(error, aiohttp.InvalidURL):
-        return "its URL or the proxy's is not valid; check server, proxy-url or HTTPS_PROXY"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        error = error.certificate_error
-    elif isinstance(error, aiohttp.ClientConnectorError):
-        error = error.os_error
+    if isinstance(error, ProxyError):
+        return f"{error}; check proxy-url or HTTPS_PROXY"
     if isinstance(error, ssl.SSLCertVerificationError):
         mend = "set certificate-authority to this cluster's CA"
         if error.verify_code in _HOST_MISMATCH:
@@ -130,13 +122,13 @@ def _explain(error: BaseException) -> str:
         return f"its certificate is not trusted ({error.verify_message.rstrip('.')}); {mend}"
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({error.reason or 'closed'}); check the server's scheme and port"
-    if isinstance(error, socket.gaierror | UnicodeError):
+    if isinstance(error, socket.gaierror):
         return "its name does not resolve; check the server's address, and your DNS or VPN"
     if isinstance(error, TimeoutError):
         cause = "no answer in time"
     elif isinstance(error, OSError) and error.errno in errno.errorcode:
         cause = os.strerror(error.errno or 0).lower()
-    elif isinstance(error, aiohttp.ClientResponseError | NotHttpError):
+    elif isinstance(error, NotHttpError):
         cause = "the answer is not HTTP"
     else:
         cause = "the connection broke"

@@ -1,22 +1,22 @@
-"""HTTP to one server: connections, credentials, deadlines and retries."""
+"""Requests to one server: credentials, deadlines and retries."""
 
 import asyncio
-import io
 import logging
+import math
 import random
 import re
+import ssl
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
-
-import aiohttp
-from aiohttp.connector import Connection
-from yarl import URL
+from typing import Self, TypeVar
 
 from kubekin._client.credentials import Credentials, Identity
-from kubekin._client.patches import CONNECT_SECONDS, PatchPool
+from kubekin._client.http.answer import Answer
+from kubekin._client.http.connection import Connection
+from kubekin._client.http.pool import Pool
+from kubekin._client.http.route import Route, header_lines
 from kubekin._client.refusals import Refusal, one_line, refusal, unreachable
 from kubekin._client.settings import ClusterConfig
-from kubekin._errors import KubekinError, UnreachableError
+from kubekin._errors import UnreachableError
 
 T = TypeVar("T")
 
@@ -24,11 +24,9 @@ MAX_CONNECTIONS = 100
 MAX_WAITS = 8
 MAX_WAIT_SECONDS = 60.0
 MAX_WARNINGS = 256
-NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
 
 _RECONNECT_DELAYS = (0.05, 0.25)
 _MAX_ERROR_BODY = 2**20
-_LARGE_BODY = 2**20
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets\b")
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
@@ -36,36 +34,51 @@ _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 log = logging.getLogger("kubekin.client")
 
 
+class Stream:
+    """An answer whose body is read as it comes. Leaving its block gives up the rest."""
+
+    def __init__(self, pool: Pool, connection: Connection, answer: Answer) -> None:
+        self.answer = answer
+        self._pool = pool
+        self._connection = connection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.release(self._connection)
+
+    async def read(self, at_least: float = 1) -> bytes:
+        """Less only at the end. Raises `OSError` if the connection breaks."""
+        await self._connection.receive(self.answer, at_least)
+        return self.answer.take()
+
+
 class Transport:
-    """Watches have a pool of their own, without a limit, so they never starve requests."""
+    """Watches do not count towards `MAX_CONNECTIONS`, so they never starve requests."""
 
     def __init__(
         self, config: ClusterConfig, *, timeout: float, before_write: Callable[[], None]
     ) -> None:
         self._config = config
-        try:
-            server = URL(config.server)
-        except ValueError:
-            raise KubekinError(f"{config.server!r} is not a URL; correct the server") from None
-        self._base = str(server).rstrip("/")
         self._timeout = timeout
+        self._before_write = before_write
+        self._route = Route(config.server, config.tls_server_name, config.proxy)
+        self._pool = Pool(self._route)
+        self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._credentials = Credentials(config)
         self._warned: set[str] = set()
-        self._headers = [
-            ("User-Agent", _user_agent()),
-            ("Accept", "application/json, */*"),
-            *config.impersonation,
-        ]
-        self._requests = _session(_FencedConnector(before_write), timeout)
-        self._streams = _session(aiohttp.TCPConnector(limit=0), None)
-        self._patches = PatchPool(server, config.tls_server_name, MAX_CONNECTIONS, before_write)
-        self._is_direct = config.proxy is None and server.raw_user is None
+        self._headers = header_lines(
+            [
+                ("User-Agent", _user_agent()),
+                ("Accept", "application/json, */*"),
+                *config.impersonation,
+            ]
+        )
 
     async def close(self) -> None:
-        self._patches.close()
         await self._credentials.close()
-        await self._requests.close()
-        await self._streams.close()
+        await self._pool.close()
 
     async def sign_in(self) -> None:
         await self._credentials.current()
@@ -78,33 +91,27 @@ class Transport:
         content_type: str = "application/json",
     ) -> bytes:
         """The body of a successful answer. `target` is an escaped path with its query."""
+        headers = "" if body is None else header_lines([("Content-Type", content_type)])
+        answer = await self._retrying(
+            lambda identity: self._fetch(identity, method, target, headers, body, math.inf),
+            reconnect=method in _READS,
+        )
+        assert answer is not None
+        return answer
 
-        async def attempt(identity: Identity) -> bytes:
-            if method == "PATCH" and self._is_direct and body and len(body) < _LARGE_BODY:
-                return await self._patch(identity, target, body, content_type)
-            response = await self._start(
-                self._requests, identity, method, target, body, content_type
-            )
-            return await response.read()
-
-        return await self._retrying(attempt, reconnect=method in _READS)
-
-    async def read_at_most(self, target: str, limit: float) -> bytearray | None:
+    async def read_at_most(self, target: str, limit: float) -> bytes | None:
         """GET a body, or give up with None as soon as it is longer than `limit`."""
+        return await self._retrying(
+            lambda identity: self._fetch(identity, "GET", target, "", None, limit), reconnect=True
+        )
 
-        async def attempt(identity: Identity) -> bytearray | None:
-            async with await self._start(self._requests, identity, "GET", target) as response:
-                body = await _read_past(response, limit)
-            return body if len(body) <= limit else None
+    async def open_stream(self, target: str, within: float) -> Stream:
+        """GET an endless body. The caller reads it in a `with` block, under its own deadline."""
 
-        return await self._retrying(attempt, reconnect=True)
-
-    async def open_stream(self, target: str, within: float) -> aiohttp.ClientResponse:
-        """GET an endless body. The caller reads it under its own deadline, and releases it."""
-
-        async def attempt(identity: Identity) -> aiohttp.ClientResponse:
+        async def attempt(identity: Identity) -> Stream:
             async with asyncio.timeout(min(within, self._timeout)):
-                return await self._start(self._streams, identity, "GET", target)
+                headers = "Accept-Encoding: identity\r\n"
+                return await self._start(identity, "GET", target, headers, None)
 
         return await self._retrying(attempt, reconnect=True)
 
@@ -125,75 +132,61 @@ class Transport:
                     raise
                 waits += 1
                 delay = max(told, 0.05)
-            except NETWORK_ERRORS as error:
-                hopeless = isinstance(error, TimeoutError | aiohttp.ClientSSLError)
+            except OSError as error:
+                hopeless = isinstance(error, TimeoutError | ssl.SSLCertVerificationError)
                 if hopeless or not reconnect or reconnects == len(_RECONNECT_DELAYS):
                     raise unreachable(self._config.server, error) from None
                 delay = _RECONNECT_DELAYS[reconnects]
                 reconnects += 1
             await asyncio.sleep(delay * random.uniform(1, 1.25))
 
-    async def _patch(
-        self, identity: Identity, target: str, body: bytes, content_type: str
-    ) -> bytes:
-        headers = self._headers_for(identity, content_type, compress=False)
-        async with asyncio.timeout(self._timeout):
-            answer = await self._patches.send(identity.tls, target, headers, body)
-        self._log_warnings(answer.warnings)
-        if answer.status < 300:
-            return answer.body
-        raise _refusal(target, answer.status, answer.body[:_MAX_ERROR_BODY], answer.retry_after)
-
-    def _headers_for(
-        self, identity: Identity, content_type: str, *, compress: bool
-    ) -> tuple[tuple[str, str], ...]:
-        if self._requests.closed:
-            raise UnreachableError(f"the client for {self._config.server} is closed")
-        headers = [*self._headers, ("Accept-Encoding", "gzip" if compress else "identity")]
-        if identity.authorization:
-            headers.append(("Authorization", identity.authorization))
-        if content_type:
-            headers.append(("Content-Type", content_type))
-        return tuple(headers)
-
-    async def _start(
+    async def _fetch(
         self,
-        session: aiohttp.ClientSession,
         identity: Identity,
         method: str,
         target: str,
-        body: bytes | None = None,
-        content_type: str = "",
-    ) -> aiohttp.ClientResponse:
-        content_type = "" if body is None else content_type
-        headers = self._headers_for(identity, content_type, compress=self._config.compress)
-        response = await session.request(
-            method,
-            URL(self._base + target, encoded=True),
-            headers=headers,
-            data=body if body is None or len(body) < _LARGE_BODY else io.BytesIO(body),
-            ssl=identity.tls,
-            server_hostname=self._config.tls_server_name,
-            proxy=self._config.proxy,
-            allow_redirects=False,
-            middlewares=(self._only_once,) if method in ("PUT", "DELETE") else None,
-        )
-        if "Warning" in response.headers:
-            self._log_warnings(response.headers.getall("Warning"))
-        if 200 <= response.status < 300:
-            return response
-        async with response:
-            answer = await _read_past(response, _MAX_ERROR_BODY)
-        raise _refusal(target, response.status, bytes(answer), response.headers.get("Retry-After"))
+        headers: str,
+        body: bytes | None,
+        limit: float,
+    ) -> bytes | None:
+        headers += f"Accept-Encoding: {'gzip' if self._config.compress else 'identity'}\r\n"
+        async with asyncio.timeout(self._timeout), self._turns:
+            with await self._start(identity, method, target, headers, body) as stream:
+                content = await stream.read(limit + 1)
+        if len(content) <= limit:
+            content = stream.answer.unpacked(content, limit)
+        return content if len(content) <= limit else None
 
-    async def _only_once(
-        self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        """Left alone, aiohttp repeats a PUT or DELETE whose connection broke."""
+    async def _start(
+        self, identity: Identity, method: str, target: str, headers: str, body: bytes | None
+    ) -> Stream:
+        """Send a request, and wait for the head of a successful answer."""
+        if self._pool.closed:
+            raise UnreachableError(f"the client for {self._config.server} is closed")
+        if identity.authorization:
+            headers += f"Authorization: {identity.authorization}\r\n"
+        message = self._route.message(method, target, self._headers + headers, body)
+        connection = await self._pool.acquire(identity.tls)
         try:
-            return await handler(request)
-        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-            raise unreachable(self._config.server, error) from None
+            # Getting a connection can take long, so leave is asked only now, with no pause after.
+            if method not in _READS:
+                self._before_write()
+            answer = connection.send(message, bodiless=method == "HEAD")
+            await connection.receive(answer, 0)
+            if b"warning" in answer.headers:
+                self._log_warnings(answer.header(b"warning"))
+            if answer.status < 300:
+                return Stream(self._pool, connection, answer)
+            await connection.receive(answer, _MAX_ERROR_BODY)
+            raise refusal(
+                answer.status,
+                answer.unpacked(answer.take(), _MAX_ERROR_BODY),
+                retry_after=next(iter(answer.header(b"retry-after")), None),
+                secret=_SECRET_PATH.match(target) is not None,
+            )
+        except BaseException:
+            self._pool.release(connection)
+            raise
 
     def _log_warnings(self, headers: list[str]) -> None:
         for header in headers:
@@ -202,47 +195,6 @@ class Transport:
                 if text not in self._warned and len(self._warned) < MAX_WARNINGS:
                     self._warned.add(text)
                     log.warning("the API server warns: %s", text)
-
-
-class _FencedConnector(aiohttp.TCPConnector):
-    """Asks leave to write only once it has a connection, since getting one can take long."""
-
-    def __init__(self, before_write: Callable[[], None]) -> None:
-        super().__init__(limit=MAX_CONNECTIONS)
-        self._before_write = before_write
-
-    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        connection = await super().connect(req, *args, **kwargs)
-        if req.method not in _READS:
-            try:
-                self._before_write()
-            except BaseException:
-                connection.release()
-                raise
-        return connection
-
-
-def _refusal(target: str, status: int, body: bytes, retry_after: str | None) -> Refusal:
-    secret = _SECRET_PATH.match(target) is not None
-    return refusal(status, body, retry_after=retry_after, secret=secret)
-
-
-def _session(connector: aiohttp.TCPConnector, timeout: float | None) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        read_bufsize=2**18,
-        max_field_size=2**18,  # one Warning header can be this long
-    )
-
-
-async def _read_past(response: aiohttp.ClientResponse, limit: float) -> bytearray:
-    """The whole body, or its start once that is longer than `limit`."""
-    body = bytearray()
-    while len(body) <= limit and (chunk := await response.content.readany()):
-        body += chunk
-    return body
 
 
 def _user_agent() -> str:

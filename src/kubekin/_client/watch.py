@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-import aiohttp
 import msgspec
 
 from kubekin._client.bodies import decode
@@ -14,7 +13,7 @@ from kubekin._client.client import Client
 from kubekin._client.lists import latest_version
 from kubekin._client.paths import collection_path, with_query
 from kubekin._client.refusals import Refusal, refusal, unreachable
-from kubekin._client.transport import NETWORK_ERRORS
+from kubekin._client.transport import Stream
 from kubekin._errors import ApiError, KindNotServedError, KubekinError, UnreachableError
 from kubekin._model.kinds import ApiResource
 
@@ -200,14 +199,14 @@ class _Follower:
             labelSelector=self._labels,
             fieldSelector=self._fields,
         )
-        async with await self._client.transport.open_stream(target, deadline) as response:
+        with await self._client.transport.open_stream(target, deadline) as stream:
             opened = time.monotonic()
             if self._failing:
                 self._failing = False
                 self._sink.resumed()
             try:
                 async with asyncio.timeout(deadline):
-                    whole = await self._read(response.content)
+                    whole = await self._read(stream)
             except TimeoutError as error:
                 raise unreachable(self._client.config.server, error) from None
             finally:
@@ -227,13 +226,13 @@ class _Follower:
             )
         return False
 
-    async def _read(self, stream: aiohttp.StreamReader) -> bool:
+    async def _read(self, stream: Stream) -> bool:
         """Deliver each complete line, and say whether the stream ended in good order."""
         unfinished = bytearray()
         while True:
             try:
-                chunk = await stream.readany()
-            except NETWORK_ERRORS:
+                chunk = await stream.read()
+            except OSError:
                 return False
             if not chunk:
                 return not unfinished
@@ -249,7 +248,7 @@ class _Follower:
                 self._version = None
                 raise KubekinError(f"{self._subject} sent an endless line; check any proxy")
             if len(lines) > 1:
-                await asyncio.sleep(0)  # `readany` does not yield while data is waiting
+                await asyncio.sleep(0)  # `read` does not yield while data is waiting
 
     def _deliver(self, line: bytes) -> None:
         # An event that cannot be read must not be skipped: only a list can make up for it.

@@ -20,7 +20,6 @@ from yarl import URL
 from kubekin._client.bodies import encode
 from kubekin._client.proxies import proxy_for
 from kubekin._client.refusals import one_line
-from kubekin._client.transport import NETWORK_ERRORS
 from kubekin._engine.declaring import Evaluation
 from kubekin._engine.run import Blocked
 from kubekin._engine.subject import Subject
@@ -183,7 +182,12 @@ class Caller:
                         url = None if self.endpoint.has_credentials else _redirect(url, reply)
         except TimeoutError:
             raise KubekinError(f"did not answer within {self._timeout:g} s") from None
-        except NETWORK_ERRORS as error:
+        except (
+            aiohttp.ClientError,
+            aiohttp.http.HttpProcessingError,
+            OSError,
+            UnicodeError,
+        ) as error:
             raise KubekinError(f"cannot be reached: {_explain(error)}") from None
         return reply
 

@@ -1,18 +1,22 @@
-"""Patches have connections of their own, so all that other requests do is shown again for them."""
+"""How connections are made, kept and given up."""
 
 import asyncio
 import json
+import random
 import socket
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 
 import pytest
 
-from client.support import CONFIG_MAPS, config_map, until
+from client.support import CONFIG_MAPS, b64, bare_tls, config_map, pipe, until
 from kubekin import ApiError, KubekinError
-from kubekin._client import credentials, patches, transport
+from kubekin._client import credentials
 from kubekin._client.client import Client
+from kubekin._client.http import connection, pool
+from kubekin._client.settings import ClusterConfig
 from kubekin._errors import UnreachableError
+from kubekin._runtime.process import run_loop
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
 
@@ -59,31 +63,6 @@ async def test_a_late_answer_is_not_taken_for_the_next(relay, relayed, namespace
         await asyncio.wait([late])
         held.release()
         assert (await apply(client, namespace, "next"))["metadata"]["name"] == "next"
-
-
-async def test_a_patch_has_a_deadline(relay, relayed, namespace):
-    relay.hold()
-    async with Client(relayed, timeout=0.2) as client:
-        with pytest.raises(UnreachableError, match="no answer in time"):
-            await apply(client, namespace)
-
-
-async def test_a_patch_that_waited_for_a_connection_is_still_fenced(
-    relay, relayed, namespace, monkeypatch
-):
-    monkeypatch.setattr(transport, "MAX_CONNECTIONS", 1)
-    held = relay.hold(verb="patch")
-    async with Client(relayed) as client:
-        first = asyncio.create_task(apply(client, namespace, "first"))
-        await until(lambda: held.hits)
-        second = asyncio.create_task(apply(client, namespace, "second"))
-        await asyncio.sleep(0)
-        client.before_write = lambda: 1 / 0
-        held.release()
-        await first
-        with pytest.raises(ZeroDivisionError):
-            await second
-    assert [write.name for write in relay.writes] == ["first"]
 
 
 async def test_a_new_certificate_never_rides_an_old_connection(
@@ -146,7 +125,7 @@ async def test_a_connection_is_kept_until_it_has_rested_too_long(config, monkeyp
             await apply(client, "n")
         assert list(map(len, heard)) == [3]
         assert heard[0][0].startswith(b"PATCH /behind/api/v1/namespaces/n/configmaps/a?")
-    monkeypatch.setattr(patches, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.01)
     async with balancer(config, OK) as (client, heard):
         await apply(client, "n")
         await until(lambda: heard[0][-1] == "closed")
@@ -165,8 +144,78 @@ async def test_what_is_not_http_is_named(config):
             await apply(client, "n")
 
 
-async def test_a_content_type_cannot_add_a_header(config):
+async def test_a_callers_text_cannot_reshape_a_request(config):
     async with balancer(config, OK) as (client, heard):
         with pytest.raises(KubekinError, match="'Content-Type' holds a line break"):
             await client.request("PATCH", "/x", body=b"{}", content_type="a\r\nX: y")
+        with pytest.raises(KubekinError, match="is not an HTTP method"):
+            await client.request("GET /y", "/x")
         assert heard == []
+
+
+async def test_a_head_request_and_a_body_that_is_too_large_leave_the_client_usable(
+    config, namespace
+):
+    async with Client(config) as client:
+        assert await client.request("HEAD", "/healthz") == b""
+        # The server may close the connection before it has read all of it.
+        with pytest.raises(KubekinError, match=r"too large|cannot reach"):
+            await apply(client, namespace, x="x" * 2**23)
+        assert await apply(client, namespace)
+
+
+async def test_a_stream_that_nobody_reads_is_not_kept_in_memory(config, monkeypatch):
+    monkeypatch.setattr(connection, "_MOST_UNREAD", 1000)
+    size = 2**25
+    long = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (size, b"x" * size)
+    async with balancer(config, long) as (client, _):
+        with await client.transport.open_stream("/x", 30) as stream:
+            await until(lambda: not stream._connection._transport.is_reading())
+            assert stream.answer.waiting < size / 8
+            assert len(await stream.read(size)) == size
+
+
+@pytest.mark.parametrize("run", [asyncio.run, run_loop])
+@pytest.mark.parametrize("framing", [b"Connection: close\r\nContent-Length: 8000000", b"A: b"])
+@pytest.mark.parametrize("proxy", [None, "http", "https"])
+def test_a_long_answer_is_whole_though_the_peer_closes_at_once(run, framing, proxy, tmp_path):
+    serving, authority = bare_tls(tmp_path)
+    body = random.Random(0).randbytes(8_000_000)
+
+    async def serve(reader, writer):
+        with closing(writer):
+            if (await reader.readuntil(b"\r\n\r\n")).startswith(b"CONNECT "):
+                writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", ports[0])
+                await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+            else:
+                writer.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (framing, body))
+
+    async def fetch():
+        async with (
+            await asyncio.start_server(serve, "127.0.0.1", 0, ssl=serving) as secure,
+            await asyncio.start_server(serve, "127.0.0.1", 0) as plain,
+        ):
+            ports.extend(each.sockets[0].getsockname()[1] for each in (secure, plain))
+            config = ClusterConfig(
+                server=f"https://127.0.0.1:{ports[0]}",
+                authority=authority,
+                proxy=proxy and f"{proxy}://127.0.0.1:{ports[proxy == 'http']}",
+            )
+            async with Client(config) as client:
+                fetched = await client.request("POST", "/x")  # a GET would be tried again
+            await until(lambda: len(asyncio.all_tasks()) == 1)
+        return fetched
+
+    ports = []
+    assert run(fetch()) == body
+
+
+async def test_a_plain_server_is_reached_through_a_proxy_by_its_whole_url(config):
+    async with balancer(config, OK) as (first, heard):
+        proxy = first.config.server.replace("//", "//me:p%40ss@")
+        plain = replace(first.config, server="http://only-the-proxy-knows.test", proxy=proxy)
+        async with Client(plain) as client:
+            assert await client.request("GET", "/api") == b"{}"
+    assert heard[0][0].startswith(b"GET http://only-the-proxy-knows.test/api HTTP/1.1\r\n")
+    assert f"Proxy-Authorization: Basic {b64(b'me:p@ss')}".encode() in heard[0][0]

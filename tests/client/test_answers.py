@@ -20,6 +20,9 @@ WHOLE = {
     CHUNKED: (201, b"{}", [], []),
     REFUSED: (429, b"", ['299 - "a"', '299 - "\ufffd"'], ["3"]),
     b'HTTP/1.1 103 Hints\r\nWarning: 299 - "early"\r\n\r\n' + OK: (200, b"{}", [], []),
+    OK.replace(b"\r\n", b"\n"): (200, b"{}", [], []),
+    OK.replace(b"\r\n", b"\r\nFolded: a\r\n b\x01\r\n", 1): (200, b"{}", [], []),
+    CHUNKED.replace(b"1\r\n{", b"1 \r\n{"): (201, b"{}", [], []),
     b"HTTP/1.1 204 No Content\r\n\r\n": (204, b"", [], []),
 }
 
@@ -64,9 +67,10 @@ def test_an_answer_stands_though_its_connection_cannot_be_used_again(data):
     assert (seen(answer), answer.keeps_alive) == (WHOLE[OK], False)
 
 
-def test_a_body_of_no_stated_length_ends_with_the_connection():
+@pytest.mark.parametrize("header", [b"", b"Transfer-Encoding: identity\r\n"])
+def test_a_body_of_no_stated_length_ends_with_the_connection(header):
     answer = Answer()
-    answer.feed(b"HTTP/1.1 502 Bad Gateway\r\n\r\nno upstream")
+    answer.feed(b"HTTP/1.1 502 Bad Gateway\r\n%b\r\nno upstream" % header)
     assert not answer.complete
     answer.feed_end()
     assert (seen(answer), answer.keeps_alive) == ((502, b"no upstream", [], []), False)
@@ -76,6 +80,8 @@ def test_a_body_of_no_stated_length_ends_with_the_connection():
     "data",
     [
         b"SSH-2.0-x\r\n",
+        OK.replace(b"\r\n", b"\r\nContent-Length: 1\r\n", 1),
+        CHUNKED.replace(b"\r\n", b"\r\nContent-Length: 1\r\n", 1),
         b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nX: " + b"y" * 100,
     ],
@@ -97,6 +103,8 @@ def test_a_compressed_body_is_whole_or_over_the_limit_or_refused():
     answer.feed(b"HTTP/1.1 200 OK\r\nContent-Encoding: GZIP\r\n\r\n")
     assert answer.unpacked(packed, math.inf) == answer.unpacked(packed, 1000) == b"x" * 1000
     assert len(answer.unpacked(packed, 10)) == 11
-    for damaged in (packed[:-1], packed + packed, b"plain"):
+    assert answer.unpacked(packed + packed, 2000) == b"x" * 2000
+    assert len(answer.unpacked(packed + packed, 1000)) == 1001
+    for damaged in (packed[:-1], packed + b"junk", b"plain"):
         with pytest.raises(NotHttpError):
             answer.unpacked(damaged, math.inf)

@@ -36,7 +36,9 @@ async def balancer(config, answer):
         with closing(writer), suppress(ConnectionError):
             while data := await reader.read(65536):
                 mine.append(data)
-                writer.write(answer)
+                if (said := answer(mine) if callable(answer) else answer) is None:
+                    break
+                writer.write(said)
         mine.append("closed")
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as listener:
@@ -219,3 +221,48 @@ async def test_a_plain_server_is_reached_through_a_proxy_by_its_whole_url(config
             assert await client.request("GET", "/api") == b"{}"
     assert heard[0][0].startswith(b"GET http://only-the-proxy-knows.test/api HTTP/1.1\r\n")
     assert f"Proxy-Authorization: Basic {b64(b'me:p@ss')}".encode() in heard[0][0]
+
+
+async def test_many_new_connections_look_a_name_up_once(config, monkeypatch):
+    loop, names = asyncio.get_running_loop(), []
+
+    async def look_up(name, port, **options):
+        names.append(name)
+        return socket.getaddrinfo("127.0.0.1", port, **options)
+
+    monkeypatch.setattr(loop, "getaddrinfo", look_up)
+    async with balancer(config, OK) as (first, heard):
+        named = replace(first.config, server=first.config.server.replace("127.0.0.1", "localhost"))
+        async with Client(named) as client:
+            await asyncio.gather(*(apply(client, "n") for _ in range(20)))
+    assert (names, len(heard) > 1) == (["localhost"], True)
+
+
+async def test_a_read_outlasts_any_number_of_forgotten_connections(config):
+    async with balancer(config, lambda got: OK if len(got) == 1 else None) as (client, heard):
+        await asyncio.gather(*(apply(client, "n") for _ in range(8)))
+        assert len(heard) == 8
+        assert await client.request("GET", "/x") == b"{}"
+
+
+async def test_nothing_is_sent_behind_a_long_request_that_was_refused_early(config):
+    refused = b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n"
+    async with balancer(config, lambda got: refused * (len(got) == 1)) as (client, heard):
+        for _ in range(2):
+            with pytest.raises(ApiError, match="HTTP 413"):
+                await apply(client, "n", x="x" * 2**17)
+        assert len(heard) == 2
+
+
+@pytest.mark.parametrize("name", [".example", "a..b", "x" * 70, "a\0b"])
+async def test_a_bad_server_name_is_named(name, config):
+    with pytest.raises(KubekinError, match="correct tls-server-name"):
+        await Client(replace(config, tls_server_name=name)).__aenter__()
+
+
+async def test_compression_that_was_not_asked_for_is_named(config):
+    packed = OK.replace(b"\r\n", b"\r\nContent-Encoding: br\r\n", 1)
+    async with balancer(config, packed) as (client, _):
+        for request in (apply(client, "n"), client.transport.open_stream("/x", 30)):
+            with pytest.raises(UnreachableError, match="a proxy compressed the answer"):
+                await request

@@ -129,7 +129,7 @@ def _explain(error: BaseException) -> str:
     elif isinstance(error, OSError) and error.errno in errno.errorcode:
         cause = os.strerror(error.errno or 0).lower()
     elif isinstance(error, NotHttpError):
-        cause = "the answer is not HTTP"
+        cause = str(error)
     else:
         cause = "the connection broke"
     return f"{cause}; check that the cluster is running at this address"

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
 from kubekin._client.credentials import Credentials, Identity
-from kubekin._client.http.answer import Answer
+from kubekin._client.http.answer import UNWANTED_ENCODING, Answer, NotHttpError
 from kubekin._client.http.connection import Connection
 from kubekin._client.http.pool import Pool
 from kubekin._client.http.route import Route, header_lines
@@ -111,7 +111,11 @@ class Transport:
         async def attempt(identity: Identity) -> Stream:
             async with asyncio.timeout(min(within, self._timeout)):
                 headers = "Accept-Encoding: identity\r\n"
-                return await self._start(identity, "GET", target, headers, None)
+                stream = await self._start(identity, "GET", target, headers, None)
+            if stream.answer.encoding != "identity":
+                with stream:
+                    raise NotHttpError(UNWANTED_ENCODING)
+            return stream
 
         return await self._retrying(attempt, reconnect=True)
 
@@ -133,6 +137,7 @@ class Transport:
                 waits += 1
                 delay = max(told, 0.05)
             except OSError as error:
+                self._pool.distrust()
                 hopeless = isinstance(error, TimeoutError | ssl.SSLCertVerificationError)
                 if hopeless or not reconnect or reconnects == len(_RECONNECT_DELAYS):
                     raise unreachable(self._config.server, error) from None

@@ -6,10 +6,14 @@ import zlib
 import httptools
 
 MAX_HEAD_BYTES = 4 * 2**20  # warnings alone can take 256 KiB
+UNWANTED_ENCODING = "a proxy compressed the answer in a way that was not asked for"
 
 
 class NotHttpError(OSError):
     """What came back cannot be read as an answer."""
+
+    def __init__(self, why: str = "the answer is not HTTP") -> None:
+        super().__init__(why)
 
 
 class Answer:
@@ -23,6 +27,12 @@ class Answer:
         self.keeps_alive = False  # it is complete, nothing followed it, and another may come
         self._bodiless = bodiless
         self._parser = httptools.HttpResponseParser(self)
+        # Proxies are often sloppy in these ways, and none of them moves the end of a body.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
         self._head_size = 0
         self._chunks: list[bytes] = []
 
@@ -34,20 +44,29 @@ class Answer:
         chunks, self._chunks, self.waiting = self._chunks, [], 0
         return b"".join(chunks)
 
+    @property
+    def encoding(self) -> str:
+        given = self.headers.get(b"content-encoding")
+        return given[0].strip().lower().decode(errors="replace") if given else "identity"
+
     def unpacked(self, body: bytes, limit: float) -> bytes:
         """A body without its compression; only its start, if that is longer than `limit`."""
-        if b"content-encoding" not in self.headers or not body:
+        if self.encoding == "identity":
             return body
-        if self.header(b"content-encoding")[0].lower() != "gzip":
-            return body
-        unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
-        try:
-            body = unpacker.decompress(body, 0 if limit == math.inf else int(limit) + 1)
-        except zlib.error:
-            raise NotHttpError from None
-        if len(body) <= limit and (not unpacker.eof or unpacker.unused_data):
-            raise NotHttpError
-        return body
+        if self.encoding != "gzip":
+            raise NotHttpError(UNWANTED_ENCODING)
+        plain = b""
+        while body and len(plain) <= limit:  # there may be several members
+            unpacker = zlib.decompressobj(16 + zlib.MAX_WBITS)
+            room = 0 if limit == math.inf else int(limit) + 1 - len(plain)
+            try:
+                plain += unpacker.decompress(body, room)
+            except zlib.error:
+                raise NotHttpError from None
+            if len(plain) <= limit and not unpacker.eof:
+                raise NotHttpError
+            body = unpacker.unused_data
+        return plain
 
     def feed(self, data: bytes | memoryview) -> None:
         try:
@@ -65,7 +84,8 @@ class Answer:
 
     def feed_end(self) -> None:
         """The peer has closed in good order, which ends a body of no stated length."""
-        if self.status and not self.headers.keys() & {b"content-length", b"transfer-encoding"}:
+        chunked = any("chunked" in each.lower() for each in self.header(b"transfer-encoding"))
+        if self.status and not chunked and b"content-length" not in self.headers:
             self.complete = True
 
     def on_message_begin(self) -> None:

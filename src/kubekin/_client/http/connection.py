@@ -8,6 +8,7 @@ from typing import cast
 from kubekin._client.http.answer import Answer, NotHttpError
 
 _MOST_UNREAD = 2**19  # beyond this, a stream waits for its reader
+_SENT_AT_ONCE = 2**16
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -27,6 +28,7 @@ class Connection(asyncio.BufferedProtocol):
         self._failure: OSError | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._enough = 0.0
+        self._sent = 0
         self._paused = False
 
     @property
@@ -36,7 +38,7 @@ class Connection(asyncio.BufferedProtocol):
     def send(self, message: bytes, *, bodiless: bool = False) -> Answer:
         if not self.reusable:
             raise ConnectionError
-        self._in_step = False
+        self._in_step, self._sent = False, len(message)
         self._answer = answer = Answer(bodiless=bodiless)
         self._transport.write(message)
         return answer
@@ -88,8 +90,10 @@ class Connection(asyncio.BufferedProtocol):
         if answer.complete:
             self._answer = None
             self._pause(False)
-            # A refusal can come while the request is still on its way.
-            self._in_step = answer.keeps_alive and not self._transport.get_write_buffer_size()
+            # A refusal can come while a long request is still on its way, and the next would queue
+            # behind the rest of it.
+            early = answer.status >= 300 and self._sent > _SENT_AT_ONCE
+            self._in_step = answer.keeps_alive and not early
         elif self._waiter is None and answer.waiting > _MOST_UNREAD:
             self._pause(True)
         if self._suffices(answer):

@@ -28,6 +28,7 @@ class Pool:
             self._sweeping.cancel()
         for connection in list(self._open):
             connection.abort()
+        await self._route.close()
         await asyncio.sleep(0)  # the loop closes the sockets in its next turn
 
     async def acquire(self, tls: ssl.SSLContext) -> Connection:
@@ -53,6 +54,11 @@ class Pool:
         self.idle.append(connection)
         if self._sweeping is None:
             self._sweeping = self._loop.call_later(IDLE_SECONDS, self._sweep)
+
+    def distrust(self) -> None:
+        """One connection has broken, so those at rest may be dead too."""
+        while self.idle:
+            self.idle.pop().abort()
 
     def _rest_left(self, connection: Connection) -> float:
         return connection.idle_since + IDLE_SECONDS - self._loop.time()

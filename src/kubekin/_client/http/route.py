@@ -3,16 +3,19 @@
 import asyncio
 import base64
 import socket
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import aiohappyeyeballs
 
+from kubekin._client.flights import Flights
 from kubekin._client.http.connection import Connection
 from kubekin._errors import KubekinError
 
 _CONNECT_SECONDS = 10.0
+_LOOKUP_SECONDS = 10.0  # for which a name's addresses are used
 _NEXT_ADDRESS_SECONDS = 0.25
 
 
@@ -52,6 +55,15 @@ class Route:
                 "the proxy's URL is not valid; check proxy-url or HTTPS_PROXY"
             ) from None
         self._server_name = server_name or self._server.host.rstrip(".")
+        if not _is_a_name(self._server_name):
+            raise KubekinError(
+                f"{self._server_name!r:.100} is not a host name; correct tls-server-name"
+            )
+        self._lookups: Flights[None] = Flights()
+        self._found: Sequence[
+            aiohappyeyeballs.AddrInfoType
+        ] = ()  # of the proxy, or else the server
+        self._found_until = 0.0
         self._login = _login_of(proxy or "")
         host = str(self._server).removesuffix(":443" if self._server.secure else ":80")
         self._prefix = quote(urlsplit(server).path.rstrip("/"), safe="/%:@!$&'()*+,;=")
@@ -72,10 +84,10 @@ class Route:
     async def connect(self, connection: Connection) -> None:
         async with asyncio.timeout(_CONNECT_SECONDS):
             if self._proxy is None:
-                await _dial(connection, self._server, self._server_name)
+                await self._dial(connection, self._server, self._server_name)
                 return
             try:
-                await _dial(connection, self._proxy, self._proxy.host)
+                await self._dial(connection, self._proxy, self._proxy.host)
             except OSError:
                 raise ProxyError("the proxy does not answer, or is not trusted") from None
             if self._server.secure:
@@ -84,6 +96,30 @@ class Route:
                 except BaseException:
                     connection.abort()
                     raise
+
+    async def close(self) -> None:
+        await self._lookups.close()
+
+    async def _dial(self, connection: Connection, address: _Address, server_name: str) -> None:
+        if time.monotonic() >= self._found_until:
+            await self._lookups.join("", lambda: self._look_up(address))
+        connected = await aiohappyeyeballs.start_connection(
+            self._found, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+        )
+        await asyncio.get_running_loop().create_connection(
+            lambda: connection,
+            sock=connected,
+            ssl=connection.tls if address.secure else None,
+            server_hostname=server_name if address.secure else None,
+        )
+
+    async def _look_up(self, address: _Address) -> None:
+        place, stream = (address.host, address.port), socket.SOCK_STREAM
+        try:
+            self._found = socket.getaddrinfo(*place, type=stream, flags=socket.AI_NUMERICHOST)
+        except socket.gaierror:  # it is a name, and looking that up can block
+            self._found = await asyncio.get_running_loop().getaddrinfo(*place, type=stream)
+        self._found_until = time.monotonic() + _LOOKUP_SECONDS
 
     async def _tunnel(self, connection: Connection) -> None:
         head = f"CONNECT {self._server} HTTP/1.1\r\nHost: {self._server}\r\n{self._login}\r\n"
@@ -103,27 +139,16 @@ def header_lines(headers: Iterable[tuple[str, str]]) -> str:
     return lines
 
 
+def _is_a_name(text: str) -> bool:
+    try:
+        return text.isprintable() and bool(text.encode("idna"))
+    except UnicodeError:
+        return False
+
+
 def _login_of(proxy: str) -> str:
     parts = urlsplit(proxy)
     if parts.username is None:
         return ""
     login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
     return f"Proxy-Authorization: Basic {login.decode()}\r\n"
-
-
-async def _dial(connection: Connection, address: _Address, server_name: str) -> None:
-    loop = asyncio.get_running_loop()
-    place, stream = (address.host, address.port), socket.SOCK_STREAM
-    try:
-        found = socket.getaddrinfo(*place, type=stream, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:  # it is a name, and looking that up can block
-        found = await loop.getaddrinfo(*place, type=stream)
-    connected = await aiohappyeyeballs.start_connection(
-        found, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
-    )
-    await loop.create_connection(
-        lambda: connection,
-        sock=connected,
-        ssl=connection.tls if address.secure else None,
-        server_hostname=server_name if address.secure else None,
-    )

@@ -5,14 +5,15 @@ import argparse
 from kubekin._cli import flags
 from kubekin._cli.settings import parse_with_operator
 from kubekin._runtime.logs import configure_logs
+from kubekin._runtime.process import calm_the_collector, run_loop, until_signalled
 
 
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    calm_the_collector()  # importing makes many objects too
     flags.add_run_flags(parser)
     arguments, operator, settings = parse_with_operator(parser, argv)
 
     from kubekin._runtime.instance import Instance, Options
-    from kubekin._runtime.process import calm_the_collector, run_loop, until_signalled
 
     options = Options.of(
         arguments.kubeconfig,

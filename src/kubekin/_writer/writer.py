@@ -15,6 +15,7 @@ log = logging.getLogger("kubekin")
 CONCURRENCY = 16
 _SLICE = 0.02  # seconds of evaluation between looks at the network
 _GATHER = 0.025  # the longest that a busy writer waits for more answers
+_ENOUGH_IN_FLIGHT = 12  # to keep the server busy meanwhile
 
 
 class Writer:
@@ -55,7 +56,7 @@ class Writer:
         if self._woken:
             return
         # With a long queue the server is the limit, and work done in bulk costs far less CPU.
-        if len(self._tasks) > CONCURRENCY // 4 and len(self._engine.ledger.queue) > CONCURRENCY:
+        if len(self._tasks) > _ENOUGH_IN_FLIGHT and len(self._engine.ledger.queue) > CONCURRENCY:
             if self._gathering is None:
                 self._gathering = self._loop.call_later(_GATHER, self._pump)
         else:

@@ -1,4 +1,7 @@
-"""Scripts read what `-o json` prints. Add keys and words freely, but take none away."""
+"""Scripts read what `plan` and `graph` print, and `explain` asks operators of other releases.
+
+Add keys and words freely, but take none away. tools/test_explain.py pins what `explain` prints.
+"""
 
 import pytest
 from msgspec import inspect as types
@@ -26,7 +29,7 @@ GRAPH = {
     ".edges[].relation": "reads misses owns status",
     ".edges[].conditions[]": CONDITION,
 }
-EXPLAIN = {
+ANSWER_TO_EXPLAIN = {
     "": "stories ties leftOut problems",
     ".stories[]": "account origin history",
     ".stories[].account": """controller subject causes reads children statuses waitsFor failure
@@ -63,7 +66,7 @@ def words_in(shape, path=""):
 
 
 @pytest.mark.parametrize(
-    ("model", "pinned"), [(Plan, PLAN), (Graph, GRAPH), (Explanation, EXPLAIN)]
+    ("model", "pinned"), [(Plan, PLAN), (Graph, GRAPH), (Explanation, ANSWER_TO_EXPLAIN)]
 )
 def test_the_keys(model, pinned):
     expected = {(path, word) for path, words in pinned.items() for word in words.split()}

@@ -25,6 +25,21 @@ def edges(result):
     return {(names[e["source"]], e["relation"], names[e["target"]]) for e in result.json["edges"]}
 
 
+def test_json_has_null_for_what_is_absent(kubekin, saved):
+    child = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "x"}}
+    given = (TARGET, "-f", saved(order("a", child)), "-o", "json")
+    graph, plan = kubekin("graph", *given).json, kubekin("plan", *given).json
+    assert [node["object"] for node in graph["nodes"]] == [
+        {"group": "tools.test", "kind": "Order", "namespace": "default", "name": "a"},
+        {"group": None, "kind": "Namespace", "namespace": None, "name": "x"},
+    ]
+    assert [condition for edge in graph["edges"] for condition in edge["conditions"]] == [
+        {"type": "Ready", "status": "True", "reason": "Filled", "message": None}
+    ]
+    places = {change["kind"]: change["namespace"] for change in plan["changes"]}
+    assert places == {"Namespace": None, "Order": "default"}
+
+
 def test_the_tree(graph):
     code, out, err = graph()
     assert code == 0

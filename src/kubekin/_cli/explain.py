@@ -10,8 +10,8 @@ from kubekin._cli import flags
 from kubekin._cli.output import write_json
 from kubekin._errors import KubekinError
 from kubekin._inspection.explanation import DEV_ADDRESS, Explanation
-from kubekin._inspection.explanation_json import explanation_json
 from kubekin._inspection.explanation_text import show_explanation
+from kubekin._inspection.json_output import explanation_json
 from kubekin._inspection.names import split_name
 from kubekin._inspection.terminal import Terminal
 from kubekin._runtime.logs import printable

@@ -8,6 +8,7 @@ from kubekin._cli.settings import parse_with_operator
 from kubekin._errors import KubekinError
 from kubekin._inspection import drawing
 from kubekin._inspection.graph import graph_of
+from kubekin._inspection.json_output import graph_json
 from kubekin._inspection.names import parse_name, split_name
 from kubekin._inspection.plan_text import show_notes, show_problems
 from kubekin._inspection.terminal import Terminal
@@ -38,7 +39,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if arguments.output == "tree":
         drawing.show_tree(graph, Terminal())
     elif arguments.output == "json":
-        write_json(graph)
+        write_json(graph_json(graph))
     else:
         write_text(_TEXTS[arguments.output](graph))
     # A subject's trouble is in the picture. What could not be read is missing from it.

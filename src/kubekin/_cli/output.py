@@ -3,7 +3,7 @@
 import json
 import sys
 
-import msgspec
+from kubekin._model.kinds import Json
 
 
 def write_text(text: str) -> None:
@@ -11,5 +11,5 @@ def write_text(text: str) -> None:
     sys.stdout.flush()
 
 
-def write_json(value: object) -> None:
-    write_text(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+def write_json(value: Json) -> None:
+    write_text(json.dumps(value, indent=2) + "\n")

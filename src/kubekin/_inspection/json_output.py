@@ -1,13 +1,17 @@
-"""An explanation for programs. This is a format: see docs/commands.md before changing it.
+"""What `-o json` prints. This is a format: see docs/commands.md before changing it.
 
-It is spelt out here so that the records behind it stay private.
+The records behind it hold "" for an absent text, where the format has null.
 """
+
+import msgspec
 
 from kubekin._inspection.accounts import Claimed, ConditionClaim, Read, Thing
 from kubekin._inspection.explanation import Explanation, Story, Tie
+from kubekin._inspection.graph import Graph
+from kubekin._inspection.plan import Plan
 from kubekin._model.kinds import Json
 
-# The words of `graph -o json`.
+# In a graph's words.
 _RELATIONS = {
     "child of": "owns",
     "status from": "status",
@@ -15,6 +19,22 @@ _RELATIONS = {
     "missed by": "misses",
 }
 _STATES = {"in sync": "synced", "kept as it is": "kept"}
+
+
+def plan_json(plan: Plan) -> Json:
+    found: Json = msgspec.to_builtins(plan)
+    for change in found["changes"]:
+        change["namespace"] = change["namespace"] or None
+    return found
+
+
+def graph_json(graph: Graph) -> Json:
+    found: Json = msgspec.to_builtins(graph)
+    for node, vertex in zip(found["nodes"], graph.nodes, strict=True):
+        node["object"] = _object(vertex.object)
+    for link, edge in zip(found["edges"], graph.edges, strict=True):
+        link["conditions"] = [_condition(condition) for condition in edge.conditions]
+    return found
 
 
 def explanation_json(explanation: Explanation) -> Json:

@@ -101,7 +101,7 @@ class Cluster:
         if (found := self.get(kind, name, namespace=namespace)) is not None:
             return found
         known = kind_of(kind)
-        _, namespaced = self._served.get(known) or self._discover(known, _api_path(known))
+        _, namespaced = self._discover(known)
         raise MissingError(known.kind, (namespace or self.namespace) if namespaced else "", name)
 
     @overload
@@ -319,7 +319,7 @@ class Cluster:
     def _collection(self, model: Model, namespace: str | None) -> str:
         kind = kind_of(model)
         path = _api_path(kind)
-        plural, namespaced = self._served.get(kind) or self._discover(kind, path)
+        plural, namespaced = self._discover(kind)
         if namespaced and namespace != "*":
             path += f"/namespaces/{quote(namespace or self.namespace, safe='')}"
         return f"{path}/{plural}"
@@ -329,9 +329,12 @@ class Cluster:
         resources = self.request("GET", _api_path(kind))["resources"]
         return any(r["kind"] == kind.kind and r["name"].endswith("/status") for r in resources)
 
-    def _discover(self, kind: Kind, path: str) -> tuple[str, bool]:
+    def _discover(self, kind: Kind) -> tuple[str, bool]:
+        """Its plural, and whether it is namespaced."""
+        if served := self._served.get(kind):
+            return served
         try:
-            resources = self.request("GET", path)["resources"]
+            resources = self.request("GET", _api_path(kind))["resources"]
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -16,7 +16,7 @@ from kubekin._engine.run import Missing, Run
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Json, Kind, Model, R, Resource, kind_of
 from kubekin._model.meta import LabelSelector
-from kubekin._model.selectors import Labels, require_valid, selector_of
+from kubekin._model.selectors import Labels, refuse_wildcard, require_valid, selector_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,6 +72,7 @@ class Reader:
         selector = selector_of(labels)
         if isinstance(labels, LabelSelector):
             require_valid(selector)  # a user's slip must not select everything, or nothing
+        refuse_wildcard(namespace)
         return self._call(self._run.select, kind, namespace, selector)
 
     def lookup(self, index: Index[T], key: str) -> builtins.list[T]:

@@ -12,7 +12,7 @@ from kubekin._engine.reads import Dependent, ObjectRead, QueryRead
 from kubekin._engine.reports import Ref, watch_of
 from kubekin._errors import KubekinError
 from kubekin._model.kinds import Model, kind_of
-from kubekin._model.selectors import Selector, refuse_wildcard
+from kubekin._model.selectors import Selector
 
 if TYPE_CHECKING:
     from kubekin._engine.controller import Controller
@@ -82,7 +82,6 @@ class Run:
         return found
 
     def select(self, model: Model, namespace: str | None, selector: Selector) -> list[Any]:
-        refuse_wildcard(namespace)
         view = self.view(model)
         if not namespace or (view.resource is not None and not view.resource.namespaced):
             namespace = None

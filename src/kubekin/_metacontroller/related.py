@@ -131,8 +131,6 @@ def _read(run: Evaluation, queries: frozenset[Query]) -> Related:
 
 
 def _matches(run: Evaluation, query: Query) -> Iterator[Seen]:
-    if query.namespace == "*":
-        return  # to Metacontroller it is a name like any other, which no namespace has
     if query.names:
         for name in query.names:
             yield from objects.named(run, query.kind, query.namespace, name)

@@ -1,5 +1,6 @@
 """`check_convergence` passes a sound operator, and catches each kind of faulty one."""
 
+import contextlib
 import secrets
 import threading
 
@@ -16,9 +17,12 @@ from engine.support import (
     manifest,
     names,
     thing,
+    writes_to,
 )
 from kubekin import Kind, KubekinError, Operator, PermanentError, Watch
 from kubekin._controlplane.waiting import wait
+from kubekin._manifests.crds import crd_for
+from kubekin._operator import defined_models
 from kubekin.testing import check_convergence
 from kubekin.testing._convergence.life import Life
 from kubekin.testing._convergence.mortal import Mortal
@@ -284,3 +288,36 @@ def test_a_write_that_a_timer_makes_while_the_state_is_read_is_not_missed(cluste
     monkeypatch.setattr(Slate, "read", read_and_be_overtaken)
     check_convergence(owning(declare), [setting(1)], cluster=cluster, rounds=1)
     assert late.is_set()
+
+
+def hurry_through_refusals(operator, cluster, **match):
+    """Refuse a write until its backoff is long, and then let one hurried retry pass."""
+    life = Life(lambda kubeconfig: Mortal(operator, kubeconfig, None), cluster.kubeconfig)
+    with contextlib.closing(life):
+        with life.relay.answer(500, **match):
+            life.start()
+            for _ in range(12):
+                life.settle()
+                assert life.operator.hurry()
+            life.settle()
+        life.operator.hurry()
+        life.settle()
+
+
+def test_the_retry_of_a_status_object_is_hurried(cluster, monkeypatch):
+    monkeypatch.setenv("POD_NAME", "op")
+    monkeypatch.setenv("POD_NAMESPACE", cluster.namespace)
+    operator = Operator("hurried")
+    subject = Watch(Thing, namespaces=[cluster.namespace])
+    operator.load(subject, name="load", operation="serve")(lambda obj, ctx: None)
+    cluster.install_crds(*map(crd_for, defined_models(operator)))
+    cluster.apply(thing("a"))
+    hurry_through_refusals(operator, cluster, verb="create", resource="thingpodstatuses")
+    assert [write.code for write in writes_to(cluster, "thingpodstatuses")] == [201]
+
+
+def test_the_retry_of_an_obsolete_finalizer_is_hurried(cluster):
+    cluster.apply(thing("a"))
+    cluster.patch(Thing, "a", {"metadata": {"finalizers": ["kubekin.dev/hurried.gone"]}})
+    hurry_through_refusals(maker(CONFIG_MAP, name="hurried"), cluster, verb="patch")
+    assert not cluster.get(Thing, "a").metadata.finalizers

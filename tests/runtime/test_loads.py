@@ -53,6 +53,16 @@ def by_pod(cluster, name):
     return cluster.get(Rule, name).status.by_pod or []
 
 
+def reports(cluster):
+    return [each["metadata"]["name"] for each in cluster.list(REPORT)]
+
+
+def leftover(cluster, pod, name, subject=None):
+    labels = {"status.kubekin.dev/pod": pod, "status.kubekin.dev/name": subject}
+    meta = {"name": name, "labels": {key: value for key, value in labels.items() if value}}
+    return cluster.apply({"apiVersion": GROUP, "kind": REPORT.kind, "metadata": meta, "status": {}})
+
+
 def test_awkward_names_stay_distinct_and_reach_their_subjects(cluster, replica, launch):
     subjects = ["c", "b-c", "x" * 250, "x" * 249 + "y"]
     for name in subjects:
@@ -129,22 +139,13 @@ def test_an_unload_comes_between_the_loads_of_namesakes(cluster, replica):
 
 
 def test_a_restart_deletes_only_its_own_orphans_and_edits_are_repaired(cluster, replica):
-    def leftover(pod, name, subject=None):
-        labels = {"status.kubekin.dev/pod": pod, "status.kubekin.dev/name": subject}
-        meta = {"name": name, "labels": {key: value for key, value in labels.items() if value}}
-        cluster.apply({"apiVersion": GROUP, "kind": REPORT.kind, "metadata": meta, "status": {}})
-
-    leftover("a", "a-gone", "gone")
-    leftover("b", "b-gone", "gone")
-    leftover("b", "names-none")
+    leftover(cluster, "a", "a-gone", "gone")
+    leftover(cluster, "b", "b-gone", "gone")
+    leftover(cluster, "b", "names-none")
     cluster.apply(rule("here"))
     with replica() as running:
         running.settle()
-        assert [each["metadata"]["name"] for each in cluster.list(REPORT)] == [
-            "a-here",
-            "b-gone",
-            "names-none",
-        ]
+        assert reports(cluster) == ["a-here", "b-gone", "names-none"]
         good = cluster.get(REPORT, "a-here")
         for damage in (
             {"status": {"id": "other"}},
@@ -157,6 +158,39 @@ def test_a_restart_deletes_only_its_own_orphans_and_edits_are_repaired(cluster, 
                     and now["metadata"]["labels"] == good["metadata"]["labels"]
                 )
             )
+
+
+def test_an_orphan_is_kept_until_the_subjects_are_listed_and_no_longer(cluster, replica, relay):
+    cluster.apply(rule("here"))
+    needed = leftover(cluster, "a", "a-here", "here")["metadata"]["uid"]
+    leftover(cluster, "a", "a-gone", "gone")
+    leftover(cluster, "a", "judged-last")
+    with (
+        relay.hold(verb="list", resource="rules") as unlisted,
+        replica(kubeconfig=relay.kubeconfig) as running,
+    ):
+        cluster.wait(lambda: "judged-last" not in reports(cluster))
+        assert reports(cluster) == ["a-gone", "a-here"]
+        unlisted.release()
+        running.settle()
+        assert [each["metadata"]["uid"] for each in cluster.list(REPORT)] == [needed]
+
+
+def test_a_leftover_goes_with_a_subject_that_was_never_loaded(cluster, replica, relay):
+    cluster.apply(rule("brief"))
+    leftover(cluster, "a", "a-brief", "brief")
+    leftover(cluster, "a", "judged-last")
+    with (
+        relay.hold(verb="list", resource="configmaps") as unstarted,
+        replica(reads=[ConfigMap], kubeconfig=relay.kubeconfig) as running,
+    ):
+        subjects = running._instance.engine.controllers[0].subject_view.entries
+        cluster.wait(lambda: subjects and reports(cluster) == ["a-brief"])
+        cluster.delete(Rule, "brief")
+        cluster.wait(lambda: not subjects)
+        unstarted.release()
+        running.settle()
+        assert reports(cluster) == []
 
 
 def test_a_status_object_that_keeps_going_is_restored_ever_more_slowly(cluster, replica, caplog):

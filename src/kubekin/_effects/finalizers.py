@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from kubekin._cache.entry import Key, identify, metadata_of
 from kubekin._cache.view import Change, View
@@ -17,6 +19,8 @@ from kubekin._model.kinds import ApiResource
 from kubekin._model.meta import ObjectMeta
 
 log = logging.getLogger("kubekin")
+
+_Place: TypeAlias = tuple[View, Key]
 
 _CONFLICTS = 8
 
@@ -69,36 +73,42 @@ class ObsoleteFinalizers:
         self._current = {
             marks.finalizer(engine.operator, spec.name) for spec in specs if spec.cleans_up
         }
-        self._pending: dict[tuple[View, Key], None] = {}
-        self.problems: dict[tuple[View, Key], str] = {}
+        self._due: OrderedDict[_Place, None] = OrderedDict()
+        self._failures: Counter[_Place] = Counter()
+        self.problems: dict[_Place, str] = {}
         self.released: set[tuple[str, str]] = set()  # UID and finalizer; views can repeat one
-        self._found = asyncio.Event()
+        self._found = asyncio.Event()  # set until all that is due has been tried
         for state in engine.cache.kinds.values():
             for view in state.views.values():
                 view.listeners.append(self._changed)
 
     @property
     def idle(self) -> bool:
-        return self._pending.keys() <= self.problems.keys()
+        return not self._found.is_set()
 
     async def run(self) -> None:
-        failures = 0
         while True:
             await self._found.wait()
+            while self._due:
+                await self._attempt(self._due.popitem(last=False)[0])
             self._found.clear()
-            for view, key in list(self._pending):
-                try:
-                    await self._release(view, key)
-                    del self._pending[view, key]
-                    self.problems.pop((view, key), None)
-                except KubekinError as error:
-                    problem = f"cannot release a finalizer of {Ref(view.kind, *key)}: {error}"
-                    self.problems[view, key] = problem
-                    log.warning("%s", problem)
-                    self._found.set()
-            failures = failures + 1 if self._pending else 0
-            if failures:
-                await asyncio.sleep(backoff(failures, 0.1, 60))
+
+    async def _attempt(self, place: _Place) -> None:
+        view, key = place
+        try:
+            await self._release(view, key)
+        except KubekinError as error:
+            self.problems[place] = f"cannot release a finalizer of {Ref(view.kind, *key)}: {error}"
+            log.warning("%s", self.problems[place])
+            self._failures[place] += 1
+            self._engine.retry(self._queue, place, backoff(self._failures[place], 0.1, 60))
+        else:
+            self.problems.pop(place, None)
+            self._failures.pop(place, None)
+
+    def _queue(self, place: _Place) -> None:
+        self._due[place] = None
+        self._found.set()
 
     def _obsolete(self, meta: ObjectMeta) -> list[str]:
         if not meta.finalizers or not self._engine.limits.selector.matches(meta.labels):
@@ -107,8 +117,9 @@ class ObsoleteFinalizers:
 
     def _changed(self, change: Change) -> None:
         if change.new is not None and self._obsolete(change.new.meta):
-            self._pending[change.view, change.key] = None
-            self._found.set()
+            place = (change.view, change.key)
+            if self._engine.retries.deadline((self._queue, place)) is None:  # else it backs off
+                self._queue(place)
 
     async def _release(self, view: View, key: Key) -> None:
         entry = view.entries.get(key)

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from kubekin._cache.cache import Cache, KindState
 from kubekin._cache.entry import SECRET, Key
@@ -33,6 +33,8 @@ from kubekin._errors import KindNotServedError, KubekinError
 from kubekin._model.kinds import Kind
 
 log = logging.getLogger("kubekin")
+
+T = TypeVar("T")
 
 _MOST_EVENTS_FOR_ONE_PROBLEM = 5
 
@@ -61,6 +63,7 @@ class Engine:
         self.subject_removed: Callable[[Subject], None] = lambda subject: None
         self.controller_added: Callable[[Controller], None] = lambda controller: None
         self.controller_removed: Callable[[Controller], None] = lambda controller: None
+        self.kind_listeners: list[Callable[[Kind], None]] = []  # its watches' state has changed
 
         # For tools that look on.
         self.ran: Callable[[Subject, BaseException | None], None] = lambda subject, error: None
@@ -78,6 +81,7 @@ class Engine:
         self.stale: dict[Node, None] = {}
         self.computing: dict[Node, None] = {}
         self.timers: Timers[Subject] = Timers()
+        self.retries: Timers[tuple[Callable[[Any], None], Any]] = Timers()
         self.tick = count().__next__
         self.indexes: dict[View, dict[Index[Any], IndexState]] = {}
         self._misfits: dict[tuple[Kind, Key], Notice] = {}
@@ -129,6 +133,8 @@ class Engine:
             subject.invalidate(Cause("a retry" if subject.failures else "a timer"))
         for target in self.ledger.timers.due(now):
             self.ledger.schedule(target, fresh=False)
+        for again, item in self.retries.due(now):
+            again(item)
         while time.monotonic() < until:
             if self.stale:
                 next(reversed(self.stale)).refresh()
@@ -143,7 +149,7 @@ class Engine:
 
     @property
     def next_deadline(self) -> float | None:
-        deadlines = (self.timers.earliest(), self.ledger.timers.earliest())
+        deadlines = (each.earliest() for each in (self.timers, self.ledger.timers, self.retries))
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     @property
@@ -157,6 +163,11 @@ class Engine:
 
     def enqueue(self, subject: Subject) -> None:
         self.dirty[subject] = None
+        self.wake()
+
+    def retry(self, again: Callable[[T], None], item: T, seconds: float) -> None:
+        """For writes outside the ledger. A timer of their own could not be hurried by a test."""
+        self.retries.set((again, item), self.clock.monotonic() + seconds)
         self.wake()
 
     def forget(self, subject: Subject) -> None:
@@ -246,6 +257,8 @@ class Engine:
         for controller in self.controllers:
             controller.schema_changed(state)
             controller.watches_changed()
+        for listener in self.kind_listeners:
+            listener(state.kind)
 
     def _report_misfit(self, change: Change) -> None:
         view = change.view

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from kubekin._engine.reports import Cause
 from kubekin._engine.subject import Subject
 from kubekin._engine.timers import backoff
 from kubekin._errors import ApiError, KubekinError
-from kubekin._model.kinds import ApiResource, Json, kind_of
+from kubekin._model.kinds import ApiResource, Json, Kind, kind_of
 from kubekin._model.selectors import selector_of
 from kubekin._runtime.options import Replica
 
@@ -39,26 +38,36 @@ class StatusObjects:
     """`owners` is what `ownerReferences` must be; None leaves it alone, while it is unknown."""
 
     def __init__(self, controller: Controller, client: Client, replica: Replica) -> None:
-        assert controller.spec.load is not None
+        assert controller.spec.load is not None and controller.subject_view is not None
         self.owners: list[Json] | None = None
         self._controller = controller
         self._client = client
         self._replica = replica
         self._kind = kind_of(controller.spec.load.status_model)
+        self._engine = controller.engine
         self._cache = controller.engine.cache
         ours = selector_of({by_pod.POD: by_pod.label_value(replica.id)})
         self._view = self._cache.view(self._kind, [Filter((replica.namespace,), ours)])
         self._view.listeners.append(self._changed)
+        self._subjects = controller.subject_view
+        self._subjects.listeners.append(self._subject_changed)
+        self._engine.kind_listeners.append(self._watch_changed)
         self._reports: dict[str, _Report] = {}  # by the status object's name
         self._dirty: dict[str, None] = {}
         self._flying: set[str] = set()
         self._failures: dict[str, int] = {}
-        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._leftovers: dict[str, None] = {}  # kept until more is known of their subjects
         self._arrived = asyncio.Event()
 
     @property
     def idle(self) -> bool:
-        return not self._flying and (not self._dirty or self._view.unresolved is not None)
+        if self._view.unresolved is not None:
+            return True
+        return self._listed_or_failed and not self._flying and not self._dirty
+
+    @property
+    def _listed_or_failed(self) -> bool:
+        return self._view.resource is not None and all(gap.error for gap in self._view.gaps())
 
     def outcomes(self) -> tuple[int, int]:
         """How many subjects are loaded, and how many have errors."""
@@ -85,15 +94,7 @@ class StatusObjects:
             self._touch(name)
 
     async def run(self) -> None:
-        try:
-            looks = 0
-            while self._view.resource is None or any(not g.error for g in self._view.gaps()):
-                looks += 1
-                await asyncio.sleep(backoff(looks, 0.01, 0.5))
-            await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
-        finally:
-            for timer in self._timers.values():
-                timer.cancel()
+        await asyncio.gather(*(self._work() for _ in range(_WORKERS)))
 
     async def delete_all(self) -> None:
         """For a replica without a Pod, whose status objects nothing else would collect."""
@@ -114,24 +115,37 @@ class StatusObjects:
         if change.differs:
             self._touch(change.key[1])
 
+    def _subject_changed(self, change: Change) -> None:
+        if self._leftovers and change.differs:
+            name = by_pod.object_name(self._replica.id, change.key)
+            if name in self._leftovers:
+                self._touch(name)
+
+    def _watch_changed(self, kind: Kind) -> None:
+        if kind == self._kind:
+            self._arrived.set()
+        elif kind == self._subjects.kind:
+            for name in self._leftovers:
+                self._touch(name)
+
     def _touch(self, name: str) -> None:
-        if (timer := self._timers.pop(name, None)) is not None:
-            timer.cancel()
+        self._engine.retries.cancel((self._touch, name))
         self._dirty[name] = None
         self._arrived.set()
 
     def _later(self, name: str, seconds: float) -> None:
         if name not in self._dirty:
-            self._timers[name] = asyncio.get_running_loop().call_later(seconds, self._touch, name)
+            self._engine.retry(self._touch, name, seconds)
 
     async def _work(self) -> None:
         while True:
             name = next((name for name in self._dirty if name not in self._flying), None)
-            if name is None:
+            if name is None or not self._listed_or_failed:
                 self._arrived.clear()
                 await self._arrived.wait()
                 continue
             del self._dirty[name]
+            self._leftovers.pop(name, None)
             self._flying.add(name)
             try:
                 await self._settle(name)
@@ -140,9 +154,7 @@ class StatusObjects:
                 failures = self._failures[name] = self._failures.get(name, 0) + 1
                 raced = isinstance(error, ApiError) and error.status in (404, 409)
                 if failures == (3 if raced else 1):
-                    self._controller.engine.stats.count(
-                        "problems", self._controller.name, "WriteFailed"
-                    )
+                    self._engine.stats.count("problems", self._controller.name, "WriteFailed")
                     self._controller.log.warning("cannot write %s %s: %s", self._kind, name, error)
                 self._later(name, backoff(failures, 0.05, _LONGEST_DELAY))
             finally:
@@ -158,7 +170,7 @@ class StatusObjects:
         elif live is None:
             return
         elif report is None and self._may_be_needed(name, live["metadata"]):
-            self._later(name, 5.0)
+            self._leftovers[name] = None
         else:
             await self._delete(resource, name, live["metadata"]["uid"])
 
@@ -175,15 +187,13 @@ class StatusObjects:
 
     def _may_be_needed(self, name: str, meta: Json) -> bool:
         """It is from before a restart, and its subject has yet to be listed or loaded."""
-        controller = self._controller
         key = by_pod.subject_of(meta.get("labels", {}), meta.get("annotations", {}))
         if key is None or by_pod.object_name(self._replica.id, key) != name:
             return False
-        assert controller.subject_view is not None
-        if controller.subject_view.gap(key[0]) is not None:
+        if self._subjects.gap(key[0]) is not None:
             return True
-        entry = controller.subject_view.entries.get(key)
-        return bool(entry and controller.serves(entry) and not entry.meta.deletion_timestamp)
+        entry = self._subjects.entries.get(key)
+        return bool(entry and self._controller.serves(entry) and not entry.meta.deletion_timestamp)
 
     async def _write(
         self, resource: ApiResource, name: str, report: _Report, live: Json | None
@@ -192,7 +202,7 @@ class StatusObjects:
         body = self._body(name, report.subject.key, report.status, live)
         if body == live:
             return
-        since = time.monotonic() - report.written_at
+        since = self._engine.clock.monotonic() - report.written_at
         if since > _REPAIRS_FORGOTTEN:
             report.writes = min(report.writes, 1)
         if report.writes > _FREE_REPAIRS:
@@ -212,7 +222,7 @@ class StatusObjects:
                 raw = await self._client.replace(*place, name, body, manager=manager)
         if report.writes:
             report.subject.invalidate(Cause("its status object was changed"))
-        report.writes, report.written_at = report.writes + 1, time.monotonic()
+        report.writes, report.written_at = report.writes + 1, self._engine.clock.monotonic()
         self._cache.observe(self._kind, raw)
 
     def _body(self, name: str, subject: Key, status: Json | None, live: Json | None) -> Json:
@@ -243,7 +253,7 @@ class StatusObjects:
 
     @contextlib.contextmanager
     def _counted(self, verb: str) -> Iterator[None]:
-        stats, name = self._controller.engine.stats, self._controller.name
+        stats, name = self._engine.stats, self._controller.name
         try:
             yield
         except KubekinError as error:

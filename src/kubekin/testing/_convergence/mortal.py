@@ -117,12 +117,14 @@ class Mortal(Running):
 
         def skip() -> None:
             engine = self._instance.engine
-            deadlines = list(engine.ledger.timers._deadlines.values())
+            deadlines = [*engine.ledger.timers._deadlines.values()]
+            deadlines += engine.retries._deadlines.values()
             deadlines += [at for each, at in engine.timers._deadlines.items() if each.failures]
             if deadlines:
                 self._clock.ahead += max(max(deadlines) - self._clock.monotonic(), 0)
                 engine.wake()
-            hurried.set_result(bool(deadlines))
+            # One may have fallen due by itself since the operator last rested.
+            hurried.set_result(bool(deadlines) or not self._instance.idle)
 
         self._on_its_loop(skip)
         return hurried.result(_PATIENCE)

@@ -1,5 +1,7 @@
 """Kinds that come and go, on the server or in what a controller reads."""
 
+import pytest
+
 from engine.support import CONFIG_MAP, SECRET, Thing, config_map, manifest, names, run_once, thing
 from kubekin import Kind, Operator, Resource, Struct, resource
 from kubekin._manifests.crds import crd_for
@@ -55,6 +57,27 @@ def test_a_dynamic_watch_lasts_as_long_as_a_run_reads_it(cluster, relay):
         cluster.delete(Thing, "b")
         watching("configmaps")
     assert [r.resource for r in relay.requests if r.verb == "list"].count("secrets") == 1
+
+
+def test_settling_waits_for_the_discovery_of_a_dynamic_kind(cluster, relay):
+    operator = Operator("dynamic")
+
+    @operator.controller(Thing, status=[Thing], dynamic=True)
+    def count(obj, ctx):
+        found = ctx.list(Kind("batch/v1", "Job"), namespace=obj.metadata.namespace)
+        ctx.status(obj, {"count": len(found)})
+
+    cluster.apply(thing("a"))
+    with (
+        relay.hold(where=lambda request: request.path == "/apis/batch/v1") as undiscovered,
+        Running(operator, relay.kubeconfig) as running,
+    ):
+        cluster.wait(lambda: running.runs)
+        with pytest.raises(AssertionError, match=r"its watch of Job .* is behind"):
+            running.settle(timeout=1)
+        undiscovered.release()
+        running.settle()
+        assert cluster.get(Thing, "a").status.count == 0
 
 
 def test_a_misspelt_field_is_reported_with_the_nearest_name(cluster, caplog):

@@ -12,6 +12,7 @@ from typing import Self
 from kubekin._cache.entry import identify
 from kubekin._cache.source import Source
 from kubekin._errors import KubekinError
+from kubekin._model.kinds import Kind
 from kubekin._model.selectors import Labels
 from kubekin._model.struct import Struct
 from kubekin._operator import Operator
@@ -105,13 +106,19 @@ class Running:
             await asyncio.sleep(0.01)
         raise AssertionError(f"the operator did not settle within {timeout} s: {behind}")
 
-    async def _lagging(self) -> Source | None:
-        # A copy, since watches may come and go while the server is asked.
+    async def _lagging(self) -> Kind | Source | None:
         kinds = self._instance.engine.cache.kinds.values()
+        for state in kinds:
+            if state.resource is None and state.problem is None:  # no sources until discovered
+                return state.kind
+        # A copy, since watches may come and go while the server is asked.
         for source in [source for state in kinds for source in state.sources]:
-            if source.problem is None and not await self._is_current(source):
+            if await self._is_behind(source):
                 return source
         return None
+
+    async def _is_behind(self, source: Source) -> bool:
+        return source.problem is None and not await self._is_current(source)
 
     async def _is_current(self, source: Source) -> bool:
         pages = self._instance.client.pages(

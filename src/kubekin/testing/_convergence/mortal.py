@@ -133,13 +133,9 @@ class Mortal(Running):
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(function)
 
-    async def _lagging(self) -> Source | None:
+    async def _is_behind(self, source: Source) -> bool:
         """A stalled watch is not waited for, and one that is recovering is."""
-        kinds = self._instance.engine.cache.kinds.values()
-        for each in [source for state in kinds for source in state.sources]:
-            stream = Stream(each.resource.plural, each.namespace, str(each.labels), each.fields)
-            if stream in self.stalled or Gap(each.problem).refused:
-                continue
-            if each.problem is not None or not await self._is_current(each):
-                return each
-        return None
+        stream = Stream(source.resource.plural, source.namespace, str(source.labels), source.fields)
+        if stream in self.stalled or Gap(source.problem).refused:
+            return False
+        return source.problem is not None or not await self._is_current(source)

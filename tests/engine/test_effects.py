@@ -335,7 +335,7 @@ def test_a_task_that_fails_stops_the_operator(cluster, operator):
 
     with pytest.raises(KubekinError, match="needs a namespace"):
         with Running(operator, cluster.kubeconfig) as running:
-            running.settle()
+            cluster.wait(running._ended.done)
 
 
 def test_a_cleanup_does_not_overtake_the_run_that_it_undoes(cluster, operator):

@@ -338,6 +338,26 @@ def test_a_task_that_fails_stops_the_operator(cluster, operator):
             cluster.wait(running._ended.done)
 
 
+def test_no_obsolete_finalizer_is_retried_until_all_have_been_tried(cluster, operator, relay):
+    """Else slow refusals would follow each other without a pause, and `uninstall` never end."""
+    operator.effect(Thing, name="act")(lambda obj, ctx: None)
+    marked = {"metadata": {"finalizers": [f"kubekin.dev/{operator.name}.gone"]}}
+    for name in "ab":
+        cluster.apply(thing(name))
+        cluster.patch(Thing, name, marked)
+    with (
+        relay.answer(500, verb="patch", name="a") as refusal,
+        relay.hold(verb="patch", name="b") as slow,
+        Running(operator, relay.kubeconfig) as running,
+    ):
+        instance = running._instance
+        cluster.wait(lambda: [write.name for write in relay.writes] == ["a", "b"])
+        assert not instance.engine.retries and not instance.finalizers._due
+        refusal.release()
+        slow.release()
+        cluster.wait(lambda: not any(each.metadata.finalizers for each in cluster.list(Thing)))
+
+
 def test_a_cleanup_does_not_overtake_the_run_that_it_undoes(cluster, operator):
     log, gate, seen = [], threading.Event(), []
 

@@ -72,7 +72,7 @@ def test_settling_waits_for_the_discovery_of_a_dynamic_kind(cluster, relay):
         relay.hold(where=lambda request: request.path == "/apis/batch/v1") as undiscovered,
         Running(operator, relay.kubeconfig) as running,
     ):
-        cluster.wait(lambda: running.runs)
+        cluster.wait(lambda: running.runs and running._instance.idle)
         with pytest.raises(AssertionError, match=r"its watch of Job .* is behind"):
             running.settle(timeout=1)
         undiscovered.release()

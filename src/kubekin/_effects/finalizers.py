@@ -89,11 +89,17 @@ class ObsoleteFinalizers:
     async def run(self) -> None:
         while True:
             await self._found.wait()
+            failed: dict[_Place, None] = {}
             while self._due:
-                await self._attempt(self._due.popitem(last=False)[0])
+                place = self._due.popitem(last=False)[0]
+                if place not in failed and not await self._attempt(place):
+                    failed[place] = None
             self._found.clear()
+            # Only now, or slow refusals would follow each other without a pause.
+            for place in failed:
+                self._engine.retry(self._queue, place, backoff(self._failures[place], 0.1, 60))
 
-    async def _attempt(self, place: _Place) -> None:
+    async def _attempt(self, place: _Place) -> bool:
         view, key = place
         try:
             await self._release(view, key)
@@ -101,10 +107,10 @@ class ObsoleteFinalizers:
             self.problems[place] = f"cannot release a finalizer of {Ref(view.kind, *key)}: {error}"
             log.warning("%s", self.problems[place])
             self._failures[place] += 1
-            self._engine.retry(self._queue, place, backoff(self._failures[place], 0.1, 60))
-        else:
-            self.problems.pop(place, None)
-            self._failures.pop(place, None)
+            return False
+        self.problems.pop(place, None)
+        self._failures.pop(place, None)
+        return True
 
     def _queue(self, place: _Place) -> None:
         self._due[place] = None

@@ -21,9 +21,7 @@ from engine.support import (
 )
 from kubekin import Kind, KubekinError, Operator, PermanentError, Watch
 from kubekin._controlplane.waiting import wait
-from kubekin._manifests.crds import crd_for
-from kubekin._operator import defined_models
-from kubekin.testing import check_convergence
+from kubekin.testing import check_convergence, crds_of
 from kubekin.testing._convergence.life import Life
 from kubekin.testing._convergence.mortal import Mortal
 from kubekin.testing._convergence.slate import Slate
@@ -310,7 +308,7 @@ def test_the_retry_of_a_status_object_is_hurried(cluster, monkeypatch):
     operator = Operator("hurried")
     subject = Watch(Thing, namespaces=[cluster.namespace])
     operator.load(subject, name="load", operation="serve")(lambda obj, ctx: None)
-    cluster.install_crds(*map(crd_for, defined_models(operator)))
+    cluster.install_crds(*crds_of(operator))
     cluster.apply(thing("a"))
     hurry_through_refusals(operator, cluster, verb="create", resource="thingpodstatuses")
     assert [write.code for write in writes_to(cluster, "thingpodstatuses")] == [201]

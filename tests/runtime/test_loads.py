@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.support import names
 from kubekin import Kind, KubekinError, Operator
 from kubekin._effects.by_pod import label_value, object_name
 from kubekin._manifests.crds import crd_for
@@ -51,10 +52,6 @@ def replica(cluster):
 
 def by_pod(cluster, name):
     return cluster.get(Rule, name).status.by_pod or []
-
-
-def reports(cluster):
-    return [each["metadata"]["name"] for each in cluster.list(REPORT)]
 
 
 def leftover(cluster, pod, name, subject=None):
@@ -145,7 +142,7 @@ def test_a_restart_deletes_only_its_own_orphans_and_edits_are_repaired(cluster, 
     cluster.apply(rule("here"))
     with replica() as running:
         running.settle()
-        assert reports(cluster) == ["a-here", "b-gone", "names-none"]
+        assert names(cluster, REPORT) == ["a-here", "b-gone", "names-none"]
         good = cluster.get(REPORT, "a-here")
         for damage in (
             {"status": {"id": "other"}},
@@ -169,8 +166,8 @@ def test_an_orphan_is_kept_until_the_subjects_are_listed_and_no_longer(cluster, 
         relay.hold(verb="list", resource="rules") as unlisted,
         replica(kubeconfig=relay.kubeconfig) as running,
     ):
-        cluster.wait(lambda: "judged-last" not in reports(cluster))
-        assert reports(cluster) == ["a-gone", "a-here"]
+        cluster.wait(lambda: "judged-last" not in names(cluster, REPORT))
+        assert names(cluster, REPORT) == ["a-gone", "a-here"]
         unlisted.release()
         running.settle()
         assert [each["metadata"]["uid"] for each in cluster.list(REPORT)] == [needed]
@@ -185,12 +182,12 @@ def test_a_leftover_goes_with_a_subject_that_was_never_loaded(cluster, replica, 
         replica(reads=[ConfigMap], kubeconfig=relay.kubeconfig) as running,
     ):
         subjects = running._instance.engine.controllers[0].subject_view.entries
-        cluster.wait(lambda: subjects and reports(cluster) == ["a-brief"])
+        cluster.wait(lambda: subjects and names(cluster, REPORT) == ["a-brief"])
         cluster.delete(Rule, "brief")
         cluster.wait(lambda: not subjects)
         unstarted.release()
         running.settle()
-        assert reports(cluster) == []
+        assert names(cluster, REPORT) == []
 
 
 def test_a_status_object_that_keeps_going_is_restored_ever_more_slowly(cluster, replica, caplog):

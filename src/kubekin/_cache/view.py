@@ -68,6 +68,11 @@ class View:
         gaps = self.gaps(namespace)
         return gaps[0] if gaps else None
 
+    @property
+    def pending(self) -> bool:
+        """Discovery or a first list is on its way, and has not failed."""
+        return any(gap.error is None for gap in self.gaps())
+
     def watches(self, namespace: str) -> bool:
         return not namespace or any(
             not each.namespaces or namespace in each.namespaces for each in self.filters

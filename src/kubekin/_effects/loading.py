@@ -95,6 +95,6 @@ class LoadContext(EffectContext):
         for view in views:
             run.track(view.kind)
         for view in views:
-            if any(gap.error is None for gap in view.gaps()):
+            if view.pending:
                 raise Blocked(watch_of(view.kind))
         return {model: Mirror(run.controller, model) for model in models}

@@ -172,7 +172,7 @@ class Controller:
 
     def watches_changed(self) -> None:
         if not self.started:
-            if not self.active or any(gap.error is None for gap in self._gaps()):
+            if not self.active or any(view.pending for view in self.all_views):
                 return
             self._start()
         self.check_informed()

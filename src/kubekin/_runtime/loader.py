@@ -137,8 +137,7 @@ class Loader(EffectRunner):
     def _awaits_a_list(self, run: Evaluation) -> bool:
         controller = self.controller
         views = [*controller.views.values(), *(each.view for each in controller.dynamic.values())]
-        read = (view for view in views if view.kind in run.reads)
-        return any(gap.error is None for view in read for gap in view.gaps())
+        return any(view.pending for view in views if view.kind in run.reads)
 
     def _context(self, run: Evaluation, *parts: Any) -> EffectContext:
         ctx = self._attempts[run.subject].context = LoadContext(run, *parts)

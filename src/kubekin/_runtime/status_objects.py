@@ -67,7 +67,7 @@ class StatusObjects:
 
     @property
     def _listed_or_failed(self) -> bool:
-        return self._view.resource is not None and all(gap.error for gap in self._view.gaps())
+        return self._view.resource is not None and not self._view.pending
 
     def outcomes(self) -> tuple[int, int]:
         """How many subjects are loaded, and how many have errors."""
